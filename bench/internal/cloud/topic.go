@@ -1,0 +1,149 @@
+package cloud
+
+import (
+	"bytes"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"net/url"
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+type topic struct {
+	failRate  float64
+	random    *rand.Rand
+	quota     *rate.Limiter
+	accepted  map[string]time.Time // by deduplication ID
+	delivered []delivery
+}
+
+type delivery struct {
+	id, group string
+	body      []byte // still form-encoded; kept only for a sample
+}
+
+// message is one message of a request. Its fields are still form-encoded.
+type message struct {
+	entry, id, group, body []byte
+	size                   int
+}
+
+func action(form []byte) string {
+	_, rest, _ := bytes.Cut(form, []byte("Action="))
+	name, _, _ := bytes.Cut(rest, []byte("&"))
+	return string(name)
+}
+
+func unescape(value []byte) string {
+	s, err := url.QueryUnescape(string(value))
+	if err != nil {
+		panic(err)
+	}
+	return s
+}
+
+// messagesOf reads the form of a Publish or PublishBatch request.
+func messagesOf(form []byte) (messages []message, size int) {
+	messages = make([]message, 1, 10)
+	for pair := range bytes.SplitSeq(form, []byte("&")) {
+		name, value, _ := bytes.Cut(pair, []byte("="))
+		n := 1
+		if rest, ok := bytes.CutPrefix(name, []byte("PublishBatchRequestEntries.member.")); ok {
+			var number raw
+			number, name, _ = bytes.Cut(rest, []byte("."))
+			if n = int(number.number()); n > 10 {
+				panic("more than 10 entries")
+			}
+			messages = messages[:max(n, len(messages))]
+		}
+		m := &messages[n-1]
+		switch string(name) {
+		case "Action", "Version", "TopicArn":
+		case "Id":
+			m.entry = value
+		case "MessageDeduplicationId":
+			m.id = value
+		case "MessageGroupId":
+			m.group = value
+		default:
+			if string(name) == "Message" {
+				m.body = value
+			} else if !bytes.HasPrefix(name, []byte("MessageAttributes.")) {
+				panic(unsupported("parameter", name))
+			}
+			decoded := len(value) - 2*bytes.Count(value, []byte("%"))
+			m.size, size = m.size+decoded, size+decoded
+		}
+	}
+	return messages, size
+}
+
+func (a *Account) serveTopic(op string, in []byte, out *bytes.Buffer) int {
+	if op != "Publish" && op != "PublishBatch" {
+		panic(unsupported("operation", op))
+	}
+	messages, size := messagesOf(in)
+	if size > 256<<10 {
+		panic(fmt.Sprintf("%d bytes in one request", size))
+	}
+	now := time.Now()
+	if a.quota != nil && !a.quota.AllowN(now, len(messages)) {
+		return topicError(out, http.StatusTooManyRequests, "Sender", "Throttled")
+	}
+	if op == "Publish" && a.fails() {
+		return topicError(out, http.StatusInternalServerError, "Receiver", "InternalError")
+	}
+	fmt.Fprintf(out, `<%sResponse xmlns="http://sns.amazonaws.com/doc/2010-03-31/"><%[1]sResult>`, op)
+	if op == "Publish" {
+		a.accept(messages[0], now, out)
+	} else {
+		a.acceptBatch(messages, now, out)
+	}
+	fmt.Fprintf(out, `</%sResult><ResponseMetadata><RequestId>%s</RequestId></ResponseMetadata></%[1]sResponse>`, op, requestID)
+	return http.StatusOK
+}
+
+func (a *Account) fails() bool { return a.random.Float64() < a.failRate }
+
+func (a *Account) acceptBatch(messages []message, now time.Time, out *bytes.Buffer) {
+	var failed bytes.Buffer
+	out.WriteString("<Successful>")
+	for _, m := range messages {
+		if a.fails() {
+			put(&failed, "<member><Id>", m.entry, "</Id><Code>InternalError</Code><SenderFault>false</SenderFault></member>")
+			continue
+		}
+		put(out, "<member><Id>", m.entry, "</Id>")
+		a.accept(m, now, out)
+		out.WriteString("</member>")
+	}
+	put(out, "</Successful><Failed>", failed.Bytes(), "</Failed>")
+}
+
+// accept delivers m unless its ID was delivered in the last five minutes.
+func (a *Account) accept(m message, now time.Time, out *bytes.Buffer) {
+	if len(m.id) == 0 || len(m.group) == 0 || len(m.body) == 0 {
+		panic("a message lacks its body, group or deduplication ID")
+	}
+	if id := unescape(m.id); now.Sub(a.accepted[id]) > 5*time.Minute {
+		a.accepted[id] = now
+		d := delivery{id: id, group: unescape(m.group)}
+		if n := len(a.delivered); n < 10 || n%100 == 0 {
+			d.body = bytes.Clone(m.body)
+		}
+		a.delivered = append(a.delivered, d)
+		a.usage.MessageBytes += m.size
+		if a.subscribed {
+			a.enqueue(d, unescape(m.body))
+		}
+	}
+	fmt.Fprintf(out, "<MessageId>%.24s%012x</MessageId><SequenceNumber>1%019[2]d</SequenceNumber>", requestID, len(a.delivered))
+}
+
+func topicError(out *bytes.Buffer, status int, fault, code string) int {
+	fmt.Fprintf(out, `<ErrorResponse><Error><Type>%s</Type><Code>%s</Code><Message>%[2]s</Message></Error><RequestId>%s</RequestId></ErrorResponse>`,
+		fault, code, requestID)
+	return status
+}
