@@ -1,0 +1,46 @@
+// Package backoff spaces out retries.
+package backoff
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/binary"
+	mathrand "math/rand/v2"
+	"time"
+)
+
+// Rand is the source of every random choice. It draws on crypto/rand because
+// that is the one global source that a test can seed.
+var Rand = mathrand.New(cryptoSource{})
+
+type cryptoSource struct{}
+
+func (cryptoSource) Uint64() uint64 {
+	var b [8]byte
+	_, _ = rand.Read(b[:]) // documented never to fail
+	return binary.LittleEndian.Uint64(b[:])
+}
+
+// Policy doubles a delay from First up to Max.
+type Policy struct{ First, Max time.Duration }
+
+// Delay is how long to wait after failure n, counted from 1: at least half of
+// the doubled delay, and the rest at random.
+func (p Policy) Delay(n int) time.Duration {
+	d := min(p.First<<min(max(n-1, 0), 20), p.Max)
+	return d/2 + time.Duration(Rand.Int64N(int64(d/2)+1))
+}
+
+// Sleep waits for d, or until ctx ends and then returns its error.
+func Sleep(ctx context.Context, d time.Duration) error {
+	if d <= 0 {
+		return ctx.Err()
+	}
+	t := time.NewTimer(d)
+	defer t.Stop()
+	select {
+	case <-t.C:
+	case <-ctx.Done():
+	}
+	return ctx.Err()
+}

@@ -1,0 +1,70 @@
+package event
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"strings"
+	"sync"
+
+	"github.com/klauspost/compress/gzip"
+)
+
+const (
+	// JSON is the content type of an event that names none.
+	JSON = "application/json"
+	// Gzip is the only Encoding.
+	Gzip = "gzip"
+)
+
+// IsJSON reports whether a content type declares JSON, as CloudEvents defines it.
+func IsJSON(contentType string) bool {
+	media, _, _ := strings.Cut(contentType, ";")
+	media = strings.ToLower(strings.TrimSpace(media))
+	return media == "" || strings.HasSuffix(media, "/json") || strings.HasSuffix(media, "+json")
+}
+
+var (
+	gzipWriters = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
+	gzipReaders = sync.Pool{New: func() any { return new(gzip.Reader) }}
+)
+
+// Compressed returns a copy of e that stores its data as gzip.
+func (e *Event) Compressed() *Event {
+	var buf bytes.Buffer
+	w := gzipWriters.Get().(*gzip.Writer)
+	defer gzipWriters.Put(w)
+	w.Reset(&buf)
+	// Writes to a bytes.Buffer do not fail.
+	_, _ = io.WriteString(w, e.Data)
+	_ = w.Close()
+
+	c := *e
+	c.Data, c.Binary, c.Encoding = buf.String(), true, Gzip
+	return &c
+}
+
+// Payload returns the data as the producer gave it.
+func (e *Event) Payload() (string, error) {
+	if e.Encoding == "" {
+		return e.Data, nil
+	}
+	if e.Encoding != Gzip {
+		return "", fmt.Errorf("encoding is %s, need %q or none", Quote(e.Encoding), Gzip)
+	}
+	r := gzipReaders.Get().(*gzip.Reader)
+	defer gzipReaders.Put(r)
+	var out bytes.Buffer
+	err := r.Reset(strings.NewReader(e.Data))
+	if err == nil {
+		// A small item can inflate to gigabytes, so stop just past the limit.
+		_, err = out.ReadFrom(io.LimitReader(r, MaxMessageBytes+1))
+	}
+	if err != nil {
+		return "", fmt.Errorf("data is not valid gzip: %w", err)
+	}
+	if out.Len() > MaxMessageBytes {
+		return "", fmt.Errorf("data inflates past the limit of %d bytes", MaxMessageBytes)
+	}
+	return out.String(), nil
+}

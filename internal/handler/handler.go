@@ -1,0 +1,49 @@
+// Package handler holds the two Lambda handlers.
+package handler
+
+import (
+	"context"
+	"io"
+	"log/slog"
+	"time"
+
+	"github.com/aws/aws-lambda-go/lambdacontext"
+
+	"github.com/dynamooutbox/dynamo-outbox/internal/engine"
+	"github.com/dynamooutbox/dynamo-outbox/internal/settings"
+	"github.com/dynamooutbox/dynamo-outbox/internal/table"
+	"github.com/dynamooutbox/dynamo-outbox/internal/topic"
+)
+
+// Handlers are the stream relay and the sweeper. New fills every field.
+type Handlers struct {
+	Engine   engine.Engine
+	Settings settings.Settings
+	Interval time.Duration // between two sweeps
+	Metrics  io.Writer
+}
+
+// New returns handlers that write logs and metrics to out, one JSON object a line.
+func New(s settings.Settings, db table.Client, sns topic.Client, out io.Writer, level slog.Level) *Handlers {
+	h := &Handlers{Engine: s.Engine(db, sns), Settings: s, Interval: time.Minute, Metrics: out}
+	h.Engine.Log = slog.New(slog.NewJSONHandler(out, &slog.HandlerOptions{Level: level}))
+	return h
+}
+
+// engine is the engine for one invocation, which logs its request ID.
+func (h *Handlers) engine(ctx context.Context) *engine.Engine {
+	e := h.Engine
+	if lc, ok := lambdacontext.FromContext(ctx); ok {
+		e.Log = e.Log.With("requestId", lc.AwsRequestID)
+	}
+	return &e
+}
+
+// Sweep handles a scheduled tick.
+func (h *Handlers) Sweep(ctx context.Context) (engine.Summary, error) {
+	e := h.engine(ctx)
+	sum, err := e.Sweep(ctx, h.Settings.Grace, h.Interval)
+	h.emit(sweepMetrics(sum))
+	e.Log.Info("swept", "summary", sum)
+	return sum, err
+}
