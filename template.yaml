@@ -15,7 +15,7 @@ Parameters:
     Description: Up to 10 routes from an event type to another FIFO topic, as payment.*=ARN,refund.issued=ARN.
     # Lambda allows 4 KB for the whole environment.
     MaxLength: 3000
-    AllowedPattern: '^ *(([^\s,=*]+\*?|\*) *= *arn:aws[a-z-]*:sns:[a-z0-9-]+:\d{12}:[\w-]+\.fifo *(, *|$)){0,10}$'
+    AllowedPattern: '^ *(([^\s,=*][^,=*]*(\* *)?|\* *)= *arn:aws[a-z-]*:sns:[a-z0-9-]+:\d{12}:[\w-]+\.fifo *(, *|$)){0,10}$'
     ConstraintDescription: must be at most 10 comma-separated TYPE=ARN pairs, where TYPE may end in * and ARN names a FIFO topic
   CreateQueue:
     Type: String
