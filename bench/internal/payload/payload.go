@@ -12,6 +12,9 @@ var words = strings.Fields(`oak steel linen cotton ceramic glass copper walnut w
 	round folding wide narrow blue green amber grey lamp chair table shelf kettle blanket mirror basket
 	bottle jacket cable frame cushion planter notebook speaker`)
 
+// Variety is how many different orders a run uses.
+const Variety = 16
+
 // Order returns an order of exactly size bytes (at least 100) as JSON: random
 // identifiers, amounts and words under repeating names, so that it compresses
 // as business data does.
