@@ -101,7 +101,7 @@ func (s scenario) print(out io.Writer, cases [][]*result) {
 	fmt.Fprintf(out, "\n### %s\n\n", s.title)
 	writeTable(out, table)
 	if s.note != "" {
-		fmt.Fprintf(out, "\n%s\n", s.note)
+		fmt.Fprintf(out, "\n%s\n", strings.TrimSpace(s.note))
 	}
 }
 

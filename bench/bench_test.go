@@ -1,0 +1,38 @@
+package main
+
+import (
+	"encoding/xml"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+func TestTinyRunFindsOrderInTheProductAndNotInTheModels(t *testing.T) {
+	var out strings.Builder
+	chart := filepath.Join(t.TempDir(), "chart.svg")
+	if err := execute(t.Context(), []string{"-runs", "1", "-scale", "0.02", "-chart", chart, "relay"}, &out, io.Discard); err != nil {
+		t.Fatal(err)
+	}
+	// A row ends with the events lost, the inversions and the memory.
+	for _, row := range []string{
+		`\| dynamo-outbox .*\| 0 +\| 0 +\| \d+ MB`,
+		`\| Model \(a\).*\| 0 +\| [1-9]\d* +\| \d+ MB`,
+	} {
+		if !regexp.MustCompile(row).MatchString(out.String()) {
+			t.Errorf("no row matches %s in\n%s", row, &out)
+		}
+	}
+	svg, err := os.ReadFile(chart)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var drawn struct {
+		Rects []struct{} `xml:"rect"`
+	}
+	if err := xml.Unmarshal(svg, &drawn); err != nil || len(drawn.Rects) != 1+len(relays) {
+		t.Errorf("chart has %d rectangles, error %v", len(drawn.Rects), err)
+	}
+}
