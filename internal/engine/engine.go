@@ -34,6 +34,10 @@ type Engine struct {
 	Topic Topic
 	Log   *slog.Logger     // nil discards
 	Now   func() time.Time // the wall clock; nil means time.Now
+	// Optional says that the stream relay will come after this engine. It then
+	// records no failures: its own wrong topic or permission must not defer an
+	// event that the relay could publish.
+	Optional bool
 }
 
 // Report counts what the engine did.

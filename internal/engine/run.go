@@ -214,7 +214,7 @@ func (r *run) skipKey(l *lane) {
 // new nomination would read its last event as pending and send it again.
 func (r *run) retire(l *lane) {
 	r.release(l)
-	l.active, l.at, l.wanted, l.tries = false, 0, nil, 0
+	l.active, l.at, l.wanted, l.tries, l.busy = false, 0, nil, 0, 0
 	if l.unmarked == 0 {
 		delete(r.lanes, l.key)
 	}

@@ -53,6 +53,11 @@ func (r *run) queueMark(l *lane, m event.Mark) {
 
 // record changes the status of the event in a lane's hand.
 func (r *run) record(l *lane, c event.Change) {
+	if r.Optional && c.Status != event.Expired {
+		r.logEvent(slog.LevelWarn, "left to the relay", l.inHand(), "error", c.Cause)
+		r.block(l, time.Time{})
+		return
+	}
 	if len(c.Cause) > maxCause {
 		c.Cause = c.Cause[:maxCause]
 	}

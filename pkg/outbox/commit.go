@@ -1,0 +1,282 @@
+package outbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/dynamooutbox/dynamo-outbox/internal/backoff"
+	"github.com/dynamooutbox/dynamo-outbox/internal/event"
+	"github.com/dynamooutbox/dynamo-outbox/internal/item"
+)
+
+const (
+	callTimeout = 10 * time.Second
+	// maxConflicts allows about five seconds of losing to other writers.
+	maxConflicts = 40
+	// maxFaults bounds the attempts that got no definite answer.
+	maxFaults = 5
+	// tokenLife is how long DynamoDB is trusted to recognise a resend. It promises ten minutes.
+	tokenLife = 5 * time.Minute
+)
+
+var (
+	conflictBackoff = backoff.Policy{First: 10 * time.Millisecond, Max: 200 * time.Millisecond}
+	faultBackoff    = backoff.Policy{First: 50 * time.Millisecond, Max: time.Second}
+)
+
+// Commit writes the items and events in one transaction, and returns a receipt
+// for each event, in the order they were emitted. The OpenTelemetry trace
+// context of ctx travels with the events.
+//
+// If a condition of the caller's fails, the error is the SDK's own
+// *types.TransactionCanceledException, for [errors.As]. After any error but
+// [ErrUnknownOutcome], nothing was written. With that one come the receipts
+// that the events have if they exist.
+func (tx *Tx) Commit(ctx context.Context) ([]Receipt, error) {
+	if err := tx.change(func() error { tx.finished = true; return tx.err }); err != nil {
+		return nil, err
+	}
+	if len(tx.items)+len(tx.guards)+len(tx.events) == 0 {
+		return nil, nil
+	}
+	r, err := newRequest(ctx, tx)
+	if err != nil {
+		return nil, err
+	}
+	unlock, err := lockKeys(ctx, tx.box.cfg.Table, r.keys)
+	if err != nil {
+		return nil, fmt.Errorf("outbox: waiting for another commit on the same key: %w", err)
+	}
+	defer unlock()
+
+	err = (&commit{request: r}).run(ctx)
+	if errors.Is(err, ErrUnknownOutcome) {
+		return r.receipts(), err
+	}
+	if err != nil {
+		return nil, err
+	}
+	if after := tx.box.cfg.AfterCommit; after != nil && len(r.events) > 0 {
+		after(r.receipts())
+	}
+	return r.receipts(), nil
+}
+
+// A commit sends a request until its outcome is known or the retries run out.
+type commit struct {
+	*request
+	// doubtSince is when an attempt of unknown outcome was sent. Until it is
+	// settled only that same input may be sent, or both might commit.
+	doubtSince        time.Time
+	conflicts, faults int
+}
+
+func (c *commit) inDoubt() bool { return !c.doubtSince.IsZero() }
+
+func (c *commit) run(ctx context.Context) error {
+	if err := c.renumber(ctx); err != nil {
+		return err
+	}
+	for {
+		again, err := c.attempt(ctx)
+		if again != nil {
+			err = c.pause(ctx, again)
+			if err == nil && again.renumber {
+				err = c.renumber(ctx)
+			}
+			if err == nil {
+				continue
+			}
+		}
+		if err != nil && c.inDoubt() {
+			// The cause is only quoted, so that it cannot be taken for a definite answer.
+			return fmt.Errorf("%w: %s", ErrUnknownOutcome, err.Error())
+		}
+		return err
+	}
+}
+
+// A retry says how to go on after an attempt that did not decide the outcome.
+type retry struct {
+	cause    error
+	conflict bool // it was refused for now, rather than left unanswered
+	renumber bool
+}
+
+func (c *commit) pause(ctx context.Context, again *retry) error {
+	var delay time.Duration
+	if again.conflict {
+		if c.conflicts++; c.conflicts >= maxConflicts {
+			return fmt.Errorf("%w: gave up on keys %.80q after %d attempts: %s", ErrContended, c.keys, c.conflicts, again.cause.Error())
+		}
+		delay = conflictBackoff.Delay(c.conflicts)
+	} else {
+		if c.faults++; c.faults >= maxFaults {
+			return fmt.Errorf("outbox: gave up after %d attempts: %w", c.faults, again.cause)
+		}
+		delay = faultBackoff.Delay(c.faults)
+	}
+	if err := backoff.Sleep(ctx, delay); err != nil {
+		return fmt.Errorf("outbox: %w, after: %s", err, again.cause.Error())
+	}
+	return nil
+}
+
+func (c *commit) attempt(ctx context.Context) (*retry, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, fmt.Errorf("outbox: %w", err)
+	}
+	sent := time.Now().Round(0) // the monotonic clock may stop while a process is frozen
+	if c.inDoubt() && sent.Sub(c.doubtSince) > tokenLife {
+		if _, ok := c.witness(); !ok {
+			return nil, errors.New("it is too late to ask again")
+		}
+	}
+	callCtx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	_, err := c.box.db.TransactWriteItems(callCtx, c.input, item.NoRetry)
+
+	switch kindOf(err) {
+	case succeeded:
+		if _, ok := c.witness(); ok {
+			c.box.keysFit.Store(true)
+		}
+		return nil, nil
+	case cancelled:
+		return c.cancelled(ctx, err)
+	case throttled:
+		return &retry{cause: err, conflict: true}, nil
+	case unsent:
+		return &retry{cause: err}, nil
+	case refused:
+		return nil, c.explain(ctx, err)
+	}
+	if !c.inDoubt() {
+		c.doubtSince = sent
+	}
+	// DynamoDB may take some seconds over a transaction that it reports as in progress.
+	return &retry{cause: err, conflict: item.Code(err) == "TransactionInProgressException"}, nil
+}
+
+// cancelled decides what a TransactionCanceledException means.
+func (c *commit) cancelled(ctx context.Context, err error) (*retry, error) {
+	codes := reasonCodes(err, len(c.input.TransactItems))
+	firstGuard, firstSlot := len(c.items), len(c.actions)
+	firstCounter := firstSlot + len(c.events)
+	guard := slices.Index(codes[firstGuard:firstSlot], conditionFailed)
+	slot := slices.Index(codes[firstSlot:firstCounter], conditionFailed)
+	moved := slices.Contains(codes[firstCounter:], conditionFailed)
+	busy := slices.ContainsFunc(codes, isBusy)
+
+	if c.inDoubt() && (busy || !slices.Contains(codes, conditionFailed)) {
+		// The earlier attempt may be what this one ran into.
+		return &retry{cause: err, conflict: true}, nil
+	}
+	if w, ok := c.witness(); ok && (c.inDoubt() || slot >= 0 && !moved) {
+		// Any of the conditions may have failed on our own earlier write.
+		found, readErr := c.box.read(ctx, []event.Ref{w.Ref})
+		if readErr != nil {
+			return nil, fmt.Errorf("outbox: %w", readErr)
+		}
+		if item.Text(found[w.Ref], item.ID) == w.id {
+			return nil, nil
+		}
+	}
+	c.doubtSince = time.Time{}
+
+	switch {
+	case guard >= 0:
+		// A repeat tends to fail the caller's conditions too, so this comes first.
+		return nil, fmt.Errorf("%w: %s", ErrAlreadyDone, event.Quote(c.guards[guard]))
+	case slices.ContainsFunc(codes[firstGuard:firstSlot], isBusy):
+		// The other copy of a repeat is still landing.
+	case slices.ContainsFunc(codes[:firstGuard], isFinal):
+		return nil, err
+	case slot >= 0 && !moved && !busy:
+		return c.occupied(ctx, c.events[slot], err)
+	case !moved && !busy:
+		return nil, c.explain(ctx, err)
+	}
+	return &retry{cause: err, conflict: true, renumber: true}, nil
+}
+
+// occupied tells a lost race from a counter that is behind its events.
+func (c *commit) occupied(ctx context.Context, e *event.Event, cause error) (*retry, error) {
+	counters, err := c.readCounters(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if counters[e.Key] != c.counters[e.Key] {
+		return &retry{cause: cause, conflict: true, renumber: true}, nil
+	}
+	return nil, fmt.Errorf("%w: key %s has an item at seq %d, but its counter (%s at seq 0) is %d",
+		ErrSlotOccupied, event.Quote(e.Key), e.Seq, item.LastSeq, counters[e.Key])
+}
+
+// explain finds out whether the outbox table is why DynamoDB refused the transaction.
+func (c *commit) explain(ctx context.Context, err error) error {
+	if w, ok := c.witness(); ok && len(c.keys) == 0 {
+		_, readErr := c.box.read(ctx, []event.Ref{w.Ref})
+		if errors.Is(readErr, item.ErrNoTable) || errors.Is(readErr, item.ErrWrongKeys) {
+			err = readErr
+		}
+	}
+	return fmt.Errorf("outbox: %w", err)
+}
+
+func (c *commit) renumber(ctx context.Context) error {
+	counters, err := c.readCounters(ctx)
+	if err == nil {
+		c.number(counters)
+	}
+	return err
+}
+
+// readCounters returns the last sequence number of each key that has one.
+func (c *commit) readCounters(ctx context.Context) (map[string]int64, error) {
+	if len(c.keys) == 0 {
+		return nil, nil
+	}
+	refs := make([]event.Ref, len(c.keys))
+	for i, key := range c.keys {
+		refs[i].Key = key
+	}
+	found, err := c.box.read(ctx, refs)
+	if kindOf(err) == throttled {
+		return nil, fmt.Errorf("%w: reading counters: %w", ErrContended, err)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("outbox: %w", err)
+	}
+	counters := make(map[string]int64, len(found))
+	for ref, it := range found {
+		last, ok := item.Int(it, item.LastSeq)
+		if !ok || last < 0 || last > 1<<62 {
+			return nil, fmt.Errorf("outbox: the item at seq 0 of key %s has no valid %s", event.Quote(ref.Key), item.LastSeq)
+		}
+		counters[ref.Key] = last
+	}
+	return counters, nil
+}
+
+// read reads items of the outbox table, retrying what may pass.
+func (o *Outbox) read(ctx context.Context, refs []event.Ref) (map[event.Ref]item.Item, error) {
+	for tries := 1; ; tries++ {
+		callCtx, cancel := context.WithTimeout(ctx, callTimeout)
+		found, err := item.Read(callCtx, o.db, o.cfg.Table, refs)
+		cancel()
+		if err == nil {
+			o.keysFit.Store(true)
+			return found, nil
+		}
+		if kindOf(err) == refused || tries == maxFaults {
+			return nil, err
+		}
+		if ended := backoff.Sleep(ctx, faultBackoff.Delay(tries)); ended != nil {
+			return nil, fmt.Errorf("%w, after: %s", ended, err.Error())
+		}
+	}
+}
