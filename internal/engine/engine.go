@@ -66,9 +66,13 @@ type Outcome struct {
 // back, until feed is closed and the work is done or ctx is about to end.
 // Nominating an event twice, late or out of order is harmless.
 func (e *Engine) Publish(ctx context.Context, feed <-chan []event.Ref) Outcome {
+	return e.publish(ctx, feed, false)
+}
+
+func (e *Engine) publish(ctx context.Context, feed <-chan []event.Ref, sweeping bool) Outcome {
 	var out Outcome
 	r := e.newRun(ctx, &out.Report)
-	r.unfinished = map[string]int64{}
+	r.sweeping, r.unfinished = sweeping, map[string]int64{}
 	r.work(feed)
 	out.Unfinished, out.Err = r.unfinished, r.err
 	return out
