@@ -234,7 +234,7 @@ func (e *Emulator) act(operation string, in object, actions []action) ([]byte, e
 		return e.apply(operation, in, actions)
 	}
 	sum := sha256.Sum256(encode(in))
-	if first, ok := e.db.tokens.get(token, e.now()); ok {
+	if first, ok := e.db.tokens.get(token, e.Now()); ok {
 		if first != sum {
 			return nil, refuse("IdempotentParameterMismatchException", "the token was used for a different request")
 		}
@@ -242,7 +242,7 @@ func (e *Emulator) act(operation string, in object, actions []action) ([]byte, e
 	}
 	reply, err := e.apply(operation, in, actions)
 	if err == nil {
-		e.db.tokens.put(token, sum, e.now().Add(tokenLifetime))
+		e.db.tokens.put(token, sum, e.Now().Add(tokenLifetime))
 	}
 	return reply, err
 }
@@ -334,7 +334,7 @@ func (e *Emulator) DeleteExpired() error {
 	e.db.mu.Lock()
 	defer e.db.mu.Unlock()
 	for name, t := range e.db.tables {
-		for _, key := range t.expired(e.now()) {
+		for _, key := range t.expired(e.Now()) {
 			in := object{"TableName": e.prefix + name, "Key": key}
 			if _, err := e.apply("DeleteItem", in, []action{{verb: "Delete", table: name, item: key}}); err != nil {
 				return fmt.Errorf("emulator: %w", err)

@@ -113,7 +113,8 @@ func (e *Emulator) Advance(d time.Duration) {
 	e.signal()
 }
 
-func (e *Emulator) now() time.Time { return time.Now().Add(time.Duration(e.ahead.Load())) }
+// Now is the emulator's clock.
+func (e *Emulator) Now() time.Time { return time.Now().Add(time.Duration(e.ahead.Load())) }
 
 // Changed returns a channel that is closed at the next write, publish or change
 // of faults. Take it before looking at the state that you wait for.

@@ -180,12 +180,12 @@ func (e *Emulator) accept(t *topic, m Message) accepted {
 	if t.attributes["FifoThroughputScope"] == "MessageGroup" {
 		key += " " + m.GroupID
 	}
-	receipt, repeat := t.seen.get(key, e.now())
+	receipt, repeat := t.seen.get(key, e.Now())
 	if !repeat {
 		t.published++
 		m.MessageID = uuid.NewString()
 		receipt = accepted{MessageID: m.MessageID, SequenceNumber: fmt.Sprintf("1%019d", t.published)}
-		t.seen.put(key, receipt, e.now().Add(deduplicationWindow))
+		t.seen.put(key, receipt, e.Now().Add(deduplicationWindow))
 		t.log, t.logBytes = append(t.log, m), t.logBytes+m.size()
 		for t.logBytes > maxLog {
 			t.logBytes -= t.log[0].size()
@@ -218,7 +218,7 @@ func (e *Emulator) deliver(s subscription, m Message, sequence string) {
 	if !raw {
 		send = object{"MessageBody": string(encode(object{
 			"Type": "Notification", "MessageId": m.MessageID, "SequenceNumber": sequence, "TopicArn": m.TopicARN,
-			"Message": m.Body, "Timestamp": e.now().UTC().Format("2006-01-02T15:04:05.000Z"), "MessageAttributes": attributes,
+			"Message": m.Body, "Timestamp": e.Now().UTC().Format("2006-01-02T15:04:05.000Z"), "MessageAttributes": attributes,
 		}))}
 	}
 	if strings.HasSuffix(s.Endpoint, ".fifo") {

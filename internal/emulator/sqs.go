@@ -86,7 +86,7 @@ func (e *Emulator) manageQueue(operation, name string, in object) ([]byte, error
 		for _, entry := range entries {
 			for _, l := range e.queues.leases[name] {
 				if l.message["ReceiptHandle"] == entry["ReceiptHandle"] {
-					l.until = e.now().Add(seconds(entry["VisibilityTimeout"]))
+					l.until = e.Now().Add(seconds(entry["VisibilityTimeout"]))
 				}
 			}
 			entry["VisibilityTimeout"] = forever
@@ -191,7 +191,7 @@ func (e *Emulator) lend(name string, limit int, settings object) ([]object, erro
 	messages := make([]object, len(due))
 	for i, l := range due {
 		l.receives++
-		l.until = e.now().Add(seconds(settings["VisibilityTimeout"]))
+		l.until = e.Now().Add(seconds(settings["VisibilityTimeout"]))
 		messages[i] = l.show(settings)
 	}
 	return messages, nil
@@ -200,7 +200,7 @@ func (e *Emulator) lend(name string, limit int, settings object) ([]object, erro
 // returned lists the ended leases of groups with nothing in flight, after
 // moving those received too often to the dead-letter queue.
 func (e *Emulator) returned(name string, settings object) (due []*lease, err error) {
-	now, busy := e.now(), map[string]bool{}
+	now, busy := e.Now(), map[string]bool{}
 	for _, l := range e.queues.leases[name] {
 		busy[l.group] = busy[l.group] || l.group != "" && l.until.After(now)
 	}

@@ -29,7 +29,7 @@ func (e *Emulator) record(t *table, change string, item object) {
 		EventSourceArn: t.streamARN,
 		EventVersion:   "1.1",
 		Change: events.DynamoDBStreamRecord{
-			ApproximateCreationDateTime: events.SecondsEpochTime{Time: e.now().Truncate(time.Second)},
+			ApproximateCreationDateTime: events.SecondsEpochTime{Time: e.Now().Truncate(time.Second)},
 			SequenceNumber:              fmt.Sprintf("1%020d", e.db.records),
 			SizeBytes:                   int64(len(keys)),
 			StreamViewType:              "KEYS_ONLY",
