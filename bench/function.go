@@ -93,20 +93,18 @@ func (f *function) reply(w http.ResponseWriter, r *http.Request) {
 	w.WriteHeader(http.StatusAccepted)
 }
 
-// invoke returns the handler's response and how long it took to come.
-func (f *function) invoke(event []byte) ([]byte, time.Duration, error) {
-	began := time.Now()
-	f.events <- event
+// finish waits for the reply to an event that was put in f.events.
+func (f *function) finish() (reply, error) {
 	r, err := await(f, f.replies)
 	if err != nil {
-		return nil, 0, err
+		return r, err
 	}
 	if r.failed {
-		return nil, 0, f.failure("failed: " + string(r.body))
+		return r, f.failure("failed: " + string(r.body))
 	}
-	// Once it waits again, the kernel's count of its CPU time is complete.
+	// Once it polls again, the kernel's count of its CPU time is complete.
 	_, err = await(f, f.polled)
-	return r.body, r.at.Sub(began), err
+	return r, err
 }
 
 func await[T any](f *function, c <-chan T) (v T, err error) {

@@ -59,12 +59,12 @@ type result struct {
 	contender
 	of        load
 	samples   []sample
-	stressed  *sample              // from the run with shuffled records and failing entries
-	functions map[string]*function // kept warm from run to run
+	stressed  *sample                // from the run with shuffled records and failing entries
+	functions map[string][]*function // kept warm from run to run
 	profileAs string
 }
 
-// measure runs the contenders in turn, so that a change in the machine's mood
+// measure runs the contenders in turn, so that other load on the machine
 // meets them all: once to warm up, then timed, then under stress.
 func (b *bench) measure(s scenario, l load) ([]*result, error) {
 	l = l.scaled(b.scale)
@@ -73,7 +73,7 @@ func (b *bench) measure(s scenario, l load) ([]*result, error) {
 		if c.role != product && b.alone || c.serial && l.events > s.serialUpTo {
 			continue
 		}
-		r := &result{contender: c, of: l, functions: map[string]*function{}}
+		r := &result{contender: c, of: l, functions: map[string][]*function{}}
 		r.profileAs = strings.Join(strings.Fields(strings.ReplaceAll(s.name+" "+l.label, ",", "")), "-")
 		defer r.stop()
 		results = append(results, r)
@@ -130,41 +130,64 @@ func (b *bench) once(res *result, l load) (sample, error) {
 }
 
 func (r *run) environment(program string) []string {
-	env := slices.Clone(r.env)
-	if program != baselineProgram {
-		env = append(env, r.bench.env...)
+	if program == baselineProgram {
+		return r.env
 	}
-	if r.role == product {
-		return append(env, "BENCH_PROFILE="+filepath.Join(r.bench.profile, r.profileAs+"."+path.Base(program)))
+	profile := filepath.Join(r.bench.profile, r.profileAs+"."+path.Base(program))
+	if r.role != product {
+		profile += ".model"
 	}
-	return env
+	return slices.Concat(r.env, r.bench.env, []string{"BENCH_PROFILE=" + profile})
 }
 
 // invoke calls the contender's instance of a program, on the clock.
 func (r *run) invoke(program string, event []byte) ([]byte, error) {
-	f := r.functions[program]
-	if f == nil {
-		var err error
-		if f, err = r.bench.start(program, r.environment(program)); err != nil {
+	return r.invokeMany(program, 1, event)
+}
+
+// invokeMany calls n instances at once, and returns the response of the slowest.
+func (r *run) invokeMany(program string, n int, event []byte) ([]byte, error) {
+	for len(r.functions[program]) < n {
+		f, err := r.bench.start(program, r.environment(program))
+		if err != nil {
 			return nil, err
 		}
-		r.functions[program] = f
+		r.functions[program] = append(r.functions[program], f)
 	}
-	pid := f.cmd.Process.Pid
-	cpu, serverCPU := cpuTime(pid), cpuTime(os.Getpid())
-	response, took, err := f.invoke(event)
-	r.serverCPU += cpuTime(os.Getpid()) - serverCPU
-	r.cpu += cpuTime(pid) - cpu
-	r.time += took
+	instances := r.functions[program][:n]
+	for _, f := range instances {
+		r.cpu -= cpuTime(f.cmd.Process.Pid)
+	}
+	r.serverCPU -= cpuTime(os.Getpid())
+	began := time.Now()
+	for _, f := range instances {
+		f.events <- event
+	}
+	var last reply
+	for _, f := range instances {
+		reply, err := f.finish()
+		if _, refusal := r.account.Usage(); refusal != nil || err != nil {
+			return nil, cmp.Or(refusal, err)
+		}
+		if reply.at.After(last.at) {
+			last = reply
+		}
+	}
+	r.serverCPU += cpuTime(os.Getpid())
+	r.time += last.at.Sub(began)
 	r.invocations++
-	r.memory = max(r.memory, peakMemory(pid))
-	_, refusal := r.account.Usage()
-	return response, cmp.Or(refusal, err)
+	for _, f := range instances {
+		r.cpu += cpuTime(f.cmd.Process.Pid)
+		r.memory = max(r.memory, peakMemory(f.cmd.Process.Pid))
+	}
+	return last.body, nil
 }
 
 func (r *result) stop() {
-	for _, f := range r.functions {
-		f.stop()
+	for _, instances := range r.functions {
+		for _, f := range instances {
+			f.stop()
+		}
 	}
 }
 

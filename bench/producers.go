@@ -13,9 +13,9 @@ var producerScenarios = []scenario{
 	{
 		name: "commit", set: targets, title: "Commit: one item of the caller's and 700 B events",
 		loads: []load{
-			{label: "1 key", events: 200, job: &payload.Job{Keys: 100, OwnItem: true}},
-			{label: "10 keys", events: 1000, job: &payload.Job{Keys: 100, PerCommit: 10, OwnItem: true}},
-			{label: "no key", events: 200, job: &payload.Job{OwnItem: true}},
+			{label: "1 key", events: 100, repeat: 2, job: &payload.Job{Keys: 100, OwnItem: true}},
+			{label: "10 keys", events: 1000, repeat: 2, job: &payload.Job{Keys: 100, PerCommit: 10, OwnItem: true}},
+			{label: "no key", events: 100, repeat: 2, job: &payload.Job{OwnItem: true}},
 		},
 		contenders: []contender{
 			{name: "Commit", drive: work("commit")},
@@ -23,7 +23,7 @@ var producerScenarios = []scenario{
 		},
 		columns: []column{runsColumn,
 			timed("Time", func(s sample) time.Duration { return s.time / time.Duration(transactions(s)) }),
-			plain("CPU", func(r *result) string { return fmt.Sprint(median(r, cpuPerCommit).Round(time.Microsecond)) }),
+			timed("CPU", cpuPerCommit),
 			plain("Reads", func(r *result) string { return fmt.Sprintf("%.2f", median(r, readsPerCommit)) })},
 		judge: judgeCommit,
 		note:  "Figures are for one commit; commits follow each other. The model validates nothing and never retries.",
@@ -68,16 +68,16 @@ var producerScenarios = []scenario{
 	{
 		name: "producers", set: wide, title: "Commit: 32 producers at once",
 		loads: []load{
-			{label: "one key, one Outbox", events: 320, slow: true, job: &payload.Job{Keys: 1, Producers: 32}},
-			{label: "one key, 32 Outboxes", events: 320, slow: true, job: &payload.Job{Keys: 1, Producers: 32, Separate: true}},
-			{label: "many keys", events: 3200, job: &payload.Job{Keys: 3200, Producers: 32}},
+			{label: "one key, one process", events: 320, slow: true, job: &payload.Job{Keys: 1, Producers: 32}},
+			{label: "one key, 32 processes", events: 320, slow: true, job: &payload.Job{Keys: 1, Processes: 32}},
+			{label: "many keys, one process", events: 3200, job: &payload.Job{Keys: 3200, Producers: 32}},
 		},
 		contenders: []contender{{name: "dynamo-outbox", drive: work("commit")}},
 		columns: []column{runsColumn, timeColumn,
 			total("Commits/s", func(s sample) float64 { return float64(s.Events) / s.time.Seconds() }),
 			total("Gave up", func(s sample) float64 { return float64(s.count - s.Events) }),
 			timed("CPU", cpuEach), callsColumn, counted("Cancelled", refused), readColumn, writeColumn},
-		note: "Separate Outboxes stand for separate processes. Gave up counts commits that ended in ErrContended. " +
+		note: "Calls, CPU and units are for one event. Gave up counts commits that ended in ErrContended. " +
 			"The server applies a transaction at one instant, so it knows no TransactionConflict; on AWS one key would do worse.",
 	},
 }
@@ -89,9 +89,11 @@ func work(mode string) func(*run) error {
 		if r.job != nil {
 			job = *r.job
 		}
-		job.Mode, job.Events, job.Size = mode, r.events, r.size
+		processes := max(1, job.Processes)
+		job.Mode, job.Events, job.Size = mode, max(1, r.events/processes), r.size
+		r.count = job.Events * processes
 		request, _ := json.Marshal(job)
-		_, err := r.invoke(workloadProgram, request)
+		_, err := r.invokeMany(workloadProgram, processes, request)
 		return err
 	}
 }

@@ -129,7 +129,9 @@ func duration(d time.Duration) string {
 		return fmt.Sprintf("%.0f ms", ms)
 	case ms >= 10:
 		return fmt.Sprintf("%.1f ms", ms)
-	default:
+	case ms >= 1:
 		return fmt.Sprintf("%.2f ms", ms)
+	default:
+		return fmt.Sprintf("%.3f ms", ms)
 	}
 }

@@ -9,8 +9,8 @@ type Job struct {
 	Size      int
 	PerCommit int  // events, each on its own key; 1 if 0
 	Keys      int  // that the events are spread over; 0 for events without a key
-	Producers int  // committing at once; 1 if 0
-	Separate  bool // each producer has its own Outbox, as separate processes do
+	Producers int  // goroutines committing at once; 1 if 0
+	Processes int  // doing this job at once; 1 if 0
 	OwnItem   bool // each commit also puts an item of the caller's
 }
 
