@@ -42,8 +42,8 @@ func ParseRoutes(text string) ([]Route, error) {
 			return nil, fmt.Errorf("route %q is not PATTERN=TOPIC_ARN", part)
 		case strings.Contains(strings.TrimSuffix(r.Pattern, "*"), "*"):
 			return nil, fmt.Errorf("route pattern %q may have * only at its end", r.Pattern)
-		case slices.ContainsFunc(routes, func(other Route) bool { return other.Pattern == r.Pattern }):
-			return nil, fmt.Errorf("route pattern %q appears twice", r.Pattern)
+		case slices.ContainsFunc(routes, func(other Route) bool { return other.Pattern == r.Pattern && other != r }):
+			return nil, fmt.Errorf("route pattern %q names two topics", r.Pattern)
 		}
 		if err := CheckARN(r.ARN); err != nil {
 			return nil, fmt.Errorf("route %q: %w", r.Pattern, err)

@@ -1,0 +1,194 @@
+package event
+
+import (
+	"encoding/json"
+	"reflect"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	cloudevent "github.com/cloudevents/sdk-go/v2/event"
+)
+
+func sample() *Event {
+	return &Event{
+		State: State{
+			Ref:       Ref{"주문 42", 7},
+			CreatedAt: time.Date(2027, 1, 2, 3, 4, 5, 6e6, time.UTC),
+			ExpiresAt: time.Date(2027, 1, 3, 0, 0, 0, 0, time.UTC),
+		},
+		ID: "01JGH5Z8Q0000000000000000A", Type: "order.paid", Source: "orders", ContentType: JSON,
+		Data: `{"cents":1999}`, Attrs: map[string]string{"region": "eu"},
+		TraceParent: "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01", TraceState: "a=b",
+	}
+}
+
+func render(t *testing.T, e *Event) (*Message, map[string]string) {
+	t.Helper()
+	m, err := e.Message()
+	if err != nil {
+		t.Fatal(err)
+	}
+	attrs := map[string]string{}
+	for _, a := range m.Attrs {
+		attrs[a.Name] = a.Value
+	}
+	return m, attrs
+}
+
+func TestMessageFormat(t *testing.T) {
+	m, attrs := render(t, sample())
+	want := `{"specversion":"1.0","id":"01JGH5Z8Q0000000000000000A","type":"order.paid","source":"orders",` +
+		`"time":"2027-01-02T03:04:05.006Z","datacontenttype":"application/json","partitionkey":"주문 42",` +
+		`"sequence":"00000000000000000007","traceparent":"00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01",` +
+		`"tracestate":"a=b","expirytime":"2027-01-03T00:00:00.000Z","data":{"cents":1999}}`
+	if m.Body != want {
+		t.Errorf("body:\n%s\nwant:\n%s", m.Body, want)
+	}
+	if !reflect.DeepEqual(attrs, map[string]string{"type": "order.paid", "region": "eu"}) {
+		t.Errorf("attributes: %v", attrs)
+	}
+	if m.DedupID != sample().ID || m.GroupID != "954abf75e5122e5019b050f12a45941ff01d957ad403761a1c6aefc2573f4ff9" {
+		t.Errorf("deduplication ID %q, group %q", m.DedupID, m.GroupID)
+	}
+}
+
+func TestGroupIsTheKeyWhereSNSAllowsIt(t *testing.T) {
+	for key, same := range map[string]bool{"order-42": true, strings.Repeat("k", 128): true, strings.Repeat("k", 129): false, "a b": false} {
+		e := sample()
+		e.Key = key
+		if m, _ := render(t, e); (m.GroupID == key) != same || !isToken(m.GroupID) {
+			t.Errorf("key %q has group %q", key, m.GroupID)
+		}
+	}
+}
+
+func variants() map[string]*Event {
+	all := map[string]*Event{}
+	for name, change := range map[string]func(*Event){
+		"json":    func(*Event) {},
+		"null":    func(e *Event) { e.Data = "null" },
+		"no data": func(e *Event) { e.Data = "" },
+		"bytes":   func(e *Event) { e.Data, e.Binary, e.ContentType = "\x00\xff", true, "image/png" },
+		"keyless": func(e *Event) { e.Ref = Keyless(e.ID) },
+		"plain":   func(e *Event) { e.Plain, e.Key = true, `100% "😀"+` },
+		"plain text": func(e *Event) {
+			e.Plain, e.Data, e.Binary, e.ContentType = true, "a,b\r\n", true, "text/csv; charset=utf-8"
+		},
+		"plain like a notification": func(e *Event) {
+			e.Plain, e.Data = true, `{"Type":"Notification","TopicArn":"x","Message":"y"}`
+		},
+	} {
+		all[name] = sample()
+		change(all[name])
+	}
+	return all
+}
+
+func TestCloudEventsSDKAcceptsMessages(t *testing.T) {
+	for name, e := range variants() {
+		if e.Plain {
+			continue
+		}
+		m, _ := render(t, e)
+		var ce cloudevent.Event
+		if err := json.Unmarshal([]byte(m.Body), &ce); err != nil {
+			t.Fatalf("%s: %v", name, err)
+		}
+		if err := ce.Validate(); err != nil {
+			t.Errorf("%s: %v", name, err)
+		}
+		if ce.ID() != e.ID || !ce.Time().Equal(e.CreatedAt) || ce.Extensions()["traceparent"] != e.TraceParent {
+			t.Errorf("%s: parsed as %s", name, ce)
+		}
+		if e.Data != "null" && string(ce.Data()) != e.Data {
+			t.Errorf("%s: data %q, want %q", name, ce.Data(), e.Data)
+		}
+	}
+}
+
+func TestDecodeReadsRawAndEnvelopedDeliveries(t *testing.T) {
+	for name, e := range variants() {
+		m, attrs := render(t, e)
+		wrapped := map[string]any{}
+		for name, value := range attrs {
+			wrapped[name] = map[string]string{"Type": "String", "Value": value}
+		}
+		notification, err := json.Marshal(map[string]any{"Type": "Notification", "TopicArn": "arn", "Message": m.Body, "MessageAttributes": wrapped})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if !e.Ordered() {
+			e.Ref = Ref{}
+		}
+		if got, err := Decode(m.Body, attrs); err != nil || !reflect.DeepEqual(got, e) {
+			t.Errorf("%s, raw: %+v, %v\nwant %+v", name, got, err, e)
+		}
+		if got, err := Decode(string(notification), nil); err != nil || !reflect.DeepEqual(got, e) {
+			t.Errorf("%s, enveloped: %+v, %v\nwant %+v", name, got, err, e)
+		}
+	}
+}
+
+func TestBodyHoldsOnlyWhatSQSAllows(t *testing.T) {
+	e := sample()
+	e.Data = "\"\uFFFE\uFFFF\""
+	m, attrs := render(t, e)
+	if err := checkRunes(m.Body, refusedInBody, "SQS"); err != nil {
+		t.Fatal(err)
+	}
+	got, err := Decode(m.Body, attrs)
+	var text string
+	if err != nil || json.Unmarshal([]byte(got.Data), &text) != nil || text != "\uFFFE\uFFFF" {
+		t.Errorf("decoded %q, %v", text, err)
+	}
+}
+
+func TestDataCannotBreakOutOfTheEnvelope(t *testing.T) {
+	const depth = 10000
+	for _, data := range []string{`1,"id":"other"`, `{"secret":`, "\"\xff\"", strings.Repeat("[", depth) + strings.Repeat("]", depth)} {
+		e := sample()
+		e.Data = data
+		if _, err := e.Message(); err == nil || strings.Contains(err.Error(), "secret") {
+			t.Errorf("data %.20q: %v", data, err)
+		}
+	}
+}
+
+func TestInflatingPastTheLimitStopsEarly(t *testing.T) {
+	e := sample()
+	e.Data = strings.Repeat("0", 64<<20)
+	e = e.Compressed()
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	_, err := e.Message()
+	runtime.ReadMemStats(&after)
+	if err == nil || !strings.Contains(err.Error(), "inflates past the limit") {
+		t.Errorf("error: %v", err)
+	}
+	if used := after.TotalAlloc - before.TotalAlloc; used > 4<<20 {
+		t.Errorf("allocated %d bytes", used)
+	}
+}
+
+func FuzzDecode(f *testing.F) {
+	for _, e := range variants() {
+		m, err := e.Message()
+		if err != nil {
+			f.Fatal(err)
+		}
+		f.Add(m.Body, "", "")
+	}
+	f.Add("text", "source=a&time=2027-01-02T03%3A04%3A05Z", "%F0%9F")
+	f.Add(`{"Type":"Notification","TopicArn":"a","Message":"{}","MessageAttributes":{"type":{"Value":"a"}}}`, "", "")
+	f.Fuzz(func(t *testing.T, body, context, id string) {
+		var attrs map[string]string
+		if context != "" {
+			attrs = map[string]string{attrType: "t", attrContext: context, attrID: id, attrKey: id}
+		}
+		if e, err := Decode(body, attrs); err == nil && (e.ID == "" || e.Type == "") {
+			t.Errorf("accepted %+v", e)
+		}
+	})
+}
