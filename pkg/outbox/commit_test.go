@@ -52,15 +52,10 @@ func must[T any](v T, err error) T {
 }
 
 func start(t testing.TB) *fixture {
-	stack := must(local.Start(local.Options{NoTriggers: true}))
+	stack, _ := localStack("")
 	t.Cleanup(stack.Close)
 	f := &fixture{Client: dynamodb.NewFromConfig(stack.Config(producer)), t: t, stack: stack}
 	f.box = must(outbox.New(f, outbox.Config{Table: local.Table, Source: "orders"}))
-	must(stack.DynamoDB.CreateTable(t.Context(), &dynamodb.CreateTableInput{
-		TableName: aws.String("orders"), BillingMode: types.BillingModePayPerRequest,
-		KeySchema:            []types.KeySchemaElement{{AttributeName: aws.String("pk"), KeyType: types.KeyTypeHash}},
-		AttributeDefinitions: []types.AttributeDefinition{{AttributeName: aws.String("pk"), AttributeType: types.ScalarAttributeTypeS}},
-	}))
 	return f
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"os/exec"
 	"reflect"
 	"regexp"
@@ -209,4 +210,13 @@ func jsonValue(text []byte) (v any) {
 	dec := json.NewDecoder(strings.NewReader(string(text)))
 	dec.UseNumber()
 	return must(&v, dec.Decode(&v))
+}
+
+func TestREADMEShowsTheCompiledExample(t *testing.T) {
+	_, snippet, _ := strings.Cut(string(must(os.ReadFile("../../README.md"))), "```go\n")
+	snippet, _, _ = strings.Cut(snippet, "```")
+	example := strings.ReplaceAll(string(must(os.ReadFile("example_test.go"))), "\n\t", "\n")
+	if snippet == "" || !strings.Contains(example, snippet) {
+		t.Errorf("the README's snippet is not in Example:\n%s", snippet)
+	}
 }

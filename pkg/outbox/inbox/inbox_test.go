@@ -1,0 +1,253 @@
+package inbox_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/aws/aws-lambda-go/events"
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/dynamooutbox/dynamo-outbox/internal/local"
+	"github.com/dynamooutbox/dynamo-outbox/pkg/outbox"
+	"github.com/dynamooutbox/dynamo-outbox/pkg/outbox/eager"
+	"github.com/dynamooutbox/dynamo-outbox/pkg/outbox/inbox"
+)
+
+var ctx = context.Background()
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+type fixture struct {
+	*local.Stack
+	box *outbox.Outbox
+}
+
+func newFixture() fixture {
+	stack := must(local.Start(local.Options{NoTriggers: true}))
+	return fixture{stack, must(outbox.New(stack.DynamoDB, outbox.Config{Table: local.Table, Source: "test"}))}
+}
+
+func start(t *testing.T) fixture {
+	f := newFixture()
+	t.Cleanup(f.Close)
+	return f
+}
+
+// publish commits events, one at a time so that they reach the topic in this order.
+func (f fixture) publish(all ...outbox.Event) events.SQSEvent {
+	for _, e := range all {
+		tx := f.box.Begin()
+		tx.Emit(e)
+		must(tx.Commit(ctx))
+		must(f.Relay(ctx))
+	}
+	return f.batch()
+}
+
+// batch is everything that the topic has accepted, as Lambda would deliver it.
+func (f fixture) batch() (batch events.SQSEvent) {
+	for i, m := range f.Accepted(local.TopicARN) {
+		attrs := map[string]events.SQSMessageAttribute{}
+		for name, value := range m.Attributes {
+			attrs[name] = events.SQSMessageAttribute{DataType: "String", StringValue: aws.String(value)}
+		}
+		batch.Records = append(batch.Records, events.SQSMessage{
+			MessageId: fmt.Sprint(i), Body: m.Body, MessageAttributes: attrs, Attributes: map[string]string{"MessageGroupId": m.GroupID},
+		})
+	}
+	return batch
+}
+
+func (f fixture) inbox(name string, h inbox.Handler) *inbox.Inbox {
+	in := must(inbox.New(f.box, name, h))
+	in.Logger = slog.New(slog.DiscardHandler)
+	return in
+}
+
+// effects counts the events of type "effect" that handlers have committed.
+func (f fixture) effects() (n int) {
+	must(f.Relay(ctx))
+	for _, m := range f.Accepted(local.TopicARN) {
+		if m.Attributes["type"] == "effect" {
+			n++
+		}
+	}
+	return n
+}
+
+func effect(ctx context.Context, _ *outbox.Tx, _ inbox.Event) error {
+	return outbox.Emit(ctx, outbox.Event{Type: "effect"})
+}
+
+func failures(in *inbox.Inbox, batch events.SQSEvent) (ids []string) {
+	for _, failure := range must(in.HandleSQS(ctx, batch)).BatchItemFailures {
+		ids = append(ids, failure.ItemIdentifier)
+	}
+	return ids
+}
+
+func Example() {
+	f := newFixture()
+	defer f.Close()
+	type Payment struct{ Cents int }
+	f.publish(outbox.Event{Key: "order-42", Type: "order.paid", Data: Payment{1999}})
+
+	ctx, stop := context.WithCancel(ctx)
+	in := must(inbox.New(f.box, "billing", func(_ context.Context, tx *outbox.Tx, e inbox.Event) error {
+		defer stop()
+		payment, err := inbox.Data[Payment](e)
+		if err != nil {
+			return err
+		}
+		fmt.Println(e.Key, payment.Cents)
+		return tx.Emit(outbox.Event{Key: e.Key, Type: "invoice.issued"})
+	}))
+	// In a Lambda function: lambda.Start(in.HandleSQS)
+	fmt.Println(in.Poll(ctx, f.SQS, f.QueueURL(local.Queue)))
+	// Output:
+	// order-42 1999
+	// <nil>
+}
+
+func TestEachConsumerTakesEffectOnce(t *testing.T) {
+	f := start(t)
+	batch := f.publish(outbox.Event{Key: "a", Type: "t"})
+
+	const copies = 4
+	var inHandler, done sync.WaitGroup
+	inHandler.Add(copies)
+	racing := f.inbox("billing", func(ctx context.Context, tx *outbox.Tx, e inbox.Event) error {
+		inHandler.Done()
+		inHandler.Wait()
+		return effect(ctx, tx, e)
+	})
+	for range copies {
+		done.Go(func() {
+			if ids := failures(racing, batch); ids != nil {
+				t.Errorf("failed: %v", ids)
+			}
+		})
+	}
+	done.Wait()
+
+	f.Advance(20 * 24 * time.Hour)
+	must(0, f.DeleteExpired())
+	if ids := failures(f.inbox("billing", effect), batch); ids != nil || f.effects() != 1 {
+		t.Errorf("after a late copy: %d effects, failed %v", f.effects(), ids)
+	}
+	if ids := failures(f.inbox("shipping", effect), batch); ids != nil || f.effects() != 2 {
+		t.Errorf("with a second consumer: %d effects, failed %v", f.effects(), ids)
+	}
+}
+
+func TestRepeatThatTheHandlerRefusesIsDropped(t *testing.T) {
+	f := start(t)
+	batch := f.publish(outbox.Event{Key: "a", Type: "t"})
+	failures(f.inbox("billing", effect), batch)
+	refusing := f.inbox("billing", func(context.Context, *outbox.Tx, inbox.Event) error { return errors.New("already paid") })
+	if ids := failures(refusing, batch); ids != nil {
+		t.Errorf("failed: %v", ids)
+	}
+}
+
+func TestFailureOrPanicStopsOnlyItsGroup(t *testing.T) {
+	f := start(t)
+	var all []outbox.Event
+	for _, spec := range []string{"a ok", "b panic", "a error", "c ok", "a ok", "b ok", "d ok", "c ok", "d ok"} {
+		key, eventType, _ := strings.Cut(spec, " ")
+		all = append(all, outbox.Event{Key: key, Type: eventType})
+	}
+	batch := f.publish(all...)
+	batch.Records[6].Body = "not an event"
+
+	var mu sync.Mutex
+	seen := map[string][]int64{}
+	in := f.inbox("billing", func(ctx context.Context, tx *outbox.Tx, e inbox.Event) error {
+		mu.Lock()
+		defer mu.Unlock()
+		seen[e.Key] = append(seen[e.Key], e.Seq)
+		must(0, effect(ctx, tx, e))
+		if e.Type == "panic" {
+			panic("bug")
+		}
+		return map[string]error{"error": errors.New("no")}[e.Type]
+	})
+	if ids := failures(in, batch); !slices.Equal(ids, []string{"1", "2", "4", "5", "6", "8"}) {
+		t.Errorf("failed: %v", ids)
+	}
+	if fmt.Sprint(seen) != "map[a:[1 2] b:[1] c:[1 2]]" || f.effects() != 3 {
+		t.Errorf("handled %v, with %d effects", seen, f.effects())
+	}
+}
+
+func TestGroupsRunInParallel(t *testing.T) {
+	f := start(t)
+	meet := make(chan struct{})
+	in := f.inbox("billing", func(context.Context, *outbox.Tx, inbox.Event) error {
+		select {
+		case meet <- struct{}{}:
+		case <-meet:
+		case <-time.After(time.Minute):
+			return errors.New("the other group never ran")
+		}
+		return nil
+	})
+	if ids := failures(in, f.publish(outbox.Event{Key: "a", Type: "t"}, outbox.Event{Key: "b", Type: "t"})); ids != nil {
+		t.Errorf("failed: %v", ids)
+	}
+}
+
+func TestTraceAndExpiryReachTheHandlerWhoeverPublishes(t *testing.T) {
+	traced := propagation.TraceContext{}.Extract(ctx, propagation.MapCarrier{
+		"traceparent": "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01", "tracestate": "vendor=a b",
+	})
+	expiry := time.Now().Add(time.Hour).Truncate(time.Millisecond)
+	for _, publisher := range []string{"relay", "sweeper", "producer"} {
+		f := start(t)
+		tx := f.box.Begin()
+		tx.Emit(outbox.Event{Key: "a", Type: "t", Data: 1, ExpiresAt: expiry})
+		tx.Emit(outbox.Event{Key: "a", Type: "t", Data: 1, ExpiresAt: expiry, Plain: true})
+		receipts := must(tx.Commit(traced))
+		switch publisher {
+		case "relay":
+			must(f.Relay(ctx))
+		case "sweeper":
+			must(f.Sweep(ctx))
+		default:
+			pub := must(eager.New(f.DynamoDB, f.SNS, eager.Config{Table: local.Table, TopicARN: local.TopicARN}))
+			pub.Notify(receipts)
+			must(0, pub.Close(ctx))
+		}
+		good := 0
+		failures(f.inbox("billing", func(ctx context.Context, _ *outbox.Tx, e inbox.Event) error {
+			if trace.SpanContextFromContext(ctx).Equal(trace.SpanContextFromContext(traced)) && e.ExpiresAt.Equal(expiry) && must(inbox.Data[int](e)) == 1 {
+				good++
+			}
+			return nil
+		}), f.batch())
+		if good != 2 {
+			t.Errorf("published by the %s: %d of 2 events came whole", publisher, good)
+		}
+	}
+}
+
+func TestPollReportsAMissingQueue(t *testing.T) {
+	f := start(t)
+	if err := f.inbox("billing", effect).Poll(ctx, f.SQS, f.QueueURL("absent.fifo")); err == nil || !strings.Contains(err.Error(), "absent.fifo") {
+		t.Errorf("error: %v", err)
+	}
+}
