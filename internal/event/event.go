@@ -16,6 +16,12 @@ type Ref struct {
 	Seq int64
 }
 
+// MaxSeq is beyond any real key's reach, and leaves room to add without overflow.
+const MaxSeq = 1 << 62
+
+// IsEvent reports whether an event can have this address.
+func (r Ref) IsEvent() bool { return r.Key != "" && r.Seq > 0 && r.Seq <= MaxSeq }
+
 // Keyless is the address of an event that has no ordering key.
 func Keyless(id string) Ref { return Ref{Key: Reserved + id, Seq: 1} }
 

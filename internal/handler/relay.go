@@ -37,7 +37,7 @@ type StreamRecord struct {
 func (r *StreamRecord) ref() (event.Ref, bool) {
 	seq, err := strconv.ParseInt(r.Change.Keys.Seq.N, 10, 64)
 	ref := event.Ref{Key: r.Change.Keys.PK.S, Seq: seq}
-	return ref, r.EventName == "INSERT" && err == nil && seq > 0 && ref.Key != ""
+	return ref, r.EventName == "INSERT" && err == nil && ref.IsEvent()
 }
 
 // Relay handles a batch of stream records. It reports only those that it did

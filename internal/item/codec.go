@@ -76,7 +76,7 @@ func DecodeState(it Item) (event.State, bool) {
 		CreatedAt: timeOf(it, CreatedAt),
 		DueAt:     timeOf(it, DueAt),
 		ExpiresAt: timeOf(it, ExpiresAt),
-	}, ok && ref.Seq > 0
+	}, ok && ref.IsEvent()
 }
 
 func timeOf(it Item, name string) time.Time {

@@ -254,7 +254,7 @@ func (c *commit) readCounters(ctx context.Context) (map[string]int64, error) {
 	counters := make(map[string]int64, len(found))
 	for ref, it := range found {
 		last, ok := item.Int(it, item.LastSeq)
-		if !ok || last < 0 || last > 1<<62 {
+		if !ok || last < 0 || last > event.MaxSeq-maxActions {
 			return nil, fmt.Errorf("outbox: the item at seq 0 of key %s has no valid %s", event.Quote(ref.Key), item.LastSeq)
 		}
 		counters[ref.Key] = last

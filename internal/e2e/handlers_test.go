@@ -1,0 +1,189 @@
+package e2e
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/aws/aws-lambda-go/events"
+	"github.com/aws/aws-lambda-go/lambda"
+	"github.com/aws/aws-lambda-go/lambdacontext"
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+
+	"github.com/dynamooutbox/dynamo-outbox/internal/emulator"
+	"github.com/dynamooutbox/dynamo-outbox/internal/event"
+	"github.com/dynamooutbox/dynamo-outbox/internal/handler"
+	"github.com/dynamooutbox/dynamo-outbox/internal/item"
+	"github.com/dynamooutbox/dynamo-outbox/internal/local"
+	"github.com/dynamooutbox/dynamo-outbox/internal/settings"
+	"github.com/dynamooutbox/dynamo-outbox/pkg/outbox"
+	"github.com/dynamooutbox/dynamo-outbox/pkg/outbox/inbox"
+)
+
+const producer = "producer"
+
+var ctx = context.Background()
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+type fixture struct {
+	*local.Stack
+	box *outbox.Outbox
+}
+
+func start(t testing.TB, o local.Options) fixture {
+	o.NoTriggers, o.SweepEvery = true, time.Millisecond
+	stack := must(local.Start(o))
+	t.Cleanup(stack.Close)
+	return fixture{stack, must(outbox.New(dynamodb.NewFromConfig(stack.Config(producer)), outbox.Config{Table: local.Table, Source: "test"}))}
+}
+
+func (f fixture) commit(all ...outbox.Event) []outbox.Receipt {
+	tx := f.box.Begin()
+	for _, e := range all {
+		tx.Emit(e)
+	}
+	return must(tx.Commit(ctx))
+}
+
+// fill commits depth events on each of a number of keys.
+func (f fixture) fill(keys, depth int) {
+	for k := range keys {
+		var all []outbox.Event
+		for range depth {
+			all = append(all, outbox.Event{Key: fmt.Sprint("key-", k), Type: "t", Data: "secret"})
+		}
+		f.commit(all...)
+	}
+}
+
+// records is what waits in the stream, as Lambda's payload.
+func (f fixture) records() []byte {
+	return must(json.Marshal(events.DynamoDBEvent{Records: f.TakeRecords(local.Table, 10000)}))
+}
+
+func (f fixture) put(it item.Item) {
+	must(f.DynamoDB.PutItem(ctx, &dynamodb.PutItemInput{TableName: aws.String(local.Table), Item: it}))
+}
+
+func (f fixture) get(ref event.Ref) item.Item {
+	return must(item.Read(ctx, f.DynamoDB, local.Table, []event.Ref{ref}))[ref]
+}
+
+func (f fixture) handlers(out *bytes.Buffer) *handler.Handlers {
+	return handler.New(settings.Settings{Table: local.Table, TopicARN: local.TopicARN, Retention: time.Hour}, f.DynamoDB, f.SNS, out, slog.LevelInfo)
+}
+
+// wantDelivered checks that the topic took n events, each key's without gaps and in order.
+func (f fixture) wantDelivered(t *testing.T, n int) {
+	t.Helper()
+	accepted, last := f.Accepted(local.TopicARN), map[string]int64{}
+	for _, m := range accepted {
+		e := must(inbox.Parse(m.Body, m.Attributes))
+		if last[e.Key]++; e.Seq != last[e.Key] {
+			t.Fatalf("%s: number %d arrived in place %d", e.Key, e.Seq, last[e.Key])
+		}
+	}
+	if len(accepted) != n {
+		t.Errorf("%d events arrived, want %d", len(accepted), n)
+	}
+}
+
+const noFailures = `{"batchItemFailures":[]}`
+
+func relay(ctx context.Context, h *handler.Handlers, payload []byte) string {
+	return strings.TrimSpace(string(must(lambda.NewHandler(h.Relay).Invoke(ctx, payload))))
+}
+
+func TestThousandShuffledRecordsArriveInOrderAndAreLogged(t *testing.T) {
+	f := start(t, local.Options{Faults: []string{emulator.StreamShuffle}})
+	f.fill(100, 10)
+	var out bytes.Buffer
+	h, payload := f.handlers(&out), f.records()
+	invocation := lambdacontext.NewContext(ctx, &lambdacontext.LambdaContext{AwsRequestID: "request-1"})
+	for range 2 {
+		if got := relay(invocation, h, payload); got != noFailures {
+			t.Errorf("response: %s", got)
+		}
+	}
+	f.wantDelivered(t, 1000)
+
+	if strings.Contains(out.String(), "secret") {
+		t.Error("a payload was logged")
+	}
+	published, logged := 0, 0
+	for text := range strings.Lines(out.String()) {
+		var line struct {
+			Msg, RequestID, Key, ID string
+			Seq, PublishedByRelay   int
+			PublishLag              []int
+		}
+		must(0, json.Unmarshal([]byte(text), &line))
+		published += line.PublishedByRelay
+		if line.Msg == "published" && line.RequestID == "request-1" && line.Key != "" && line.Seq > 0 && line.ID != "" {
+			logged++
+		}
+		if len(line.PublishLag) > 100 {
+			t.Errorf("%d values of one metric would lose the whole line", len(line.PublishLag))
+		}
+	}
+	if published != 1000 || logged == 0 {
+		t.Errorf("metrics count %d published, and %d were logged in full", published, logged)
+	}
+}
+
+func TestForeignRecordsAreAcknowledgedAndTheirItemsUntouched(t *testing.T) {
+	f := start(t, local.Options{})
+	foreign := event.Ref{Key: "order", Seq: 3}
+	f.put(item.Key(foreign))
+	f.commit(outbox.Event{Key: "k", Type: "t"})
+	payload := `{"Records":[{}, null, {"eventName":"INSERT"},
+		{"eventName":"MODIFY","dynamodb":{"Keys":{"pk":{"S":"k"},"seq":{"N":"1"}}}},
+		{"eventName":"REMOVE","dynamodb":{"Keys":{"pk":{"S":"k"},"seq":{"N":"1"}}}},
+		{"eventName":"INSERT","dynamodb":{"Keys":{"id":{"B":"AA=="}},"NewImage":{"a":{"FUTURE":1}}}},
+		{"eventName":"INSERT","dynamodb":{"Keys":{"pk":{"N":"1"},"seq":{"S":"1"}}}},
+		{"eventName":"INSERT","dynamodb":{"Keys":{"pk":{"S":"k"},"seq":{"N":"1.5"}}}},
+		{"eventName":"INSERT","dynamodb":{"Keys":{"pk":{"S":"none"},"seq":{"N":"9223372036854775807"}}}},
+		{"eventName":"INSERT","dynamodb":{"Keys":{"pk":{"S":"order"},"seq":{"N":"3"}}}}]}`
+	if got := relay(ctx, f.handlers(new(bytes.Buffer)), []byte(payload)); got != noFailures || len(f.get(foreign)) != 2 {
+		t.Errorf("response %s, item %v", got, f.get(foreign))
+	}
+	f.wantDelivered(t, 0)
+}
+
+func TestItemThatInflatesPastTheLimitIsParkedUnsent(t *testing.T) {
+	f := start(t, local.Options{})
+	bomb := &event.Event{State: event.State{Ref: event.Ref{Key: "k", Seq: 1}}, ID: "i", Type: "t", Source: "s", Data: strings.Repeat("0", 8<<20)}
+	f.put(item.Encode(bomb))
+	r := must(f.Relay(ctx))
+	if e := item.Decode(f.get(bomb.Ref)); r.Parked != 1 || r.Retries != 0 || !strings.Contains(e.LastError, "inflates") {
+		t.Errorf("%+v, status %s: %s", r, e.Status, e.LastError)
+	}
+	f.wantDelivered(t, 0)
+}
+
+func FuzzStreamBatch(f *testing.F) {
+	f.Add(must(os.ReadFile("../../events/stream.json")))
+	stack := start(f, local.Options{Preload: true})
+	f.Fuzz(func(t *testing.T, payload []byte) {
+		var batch handler.StreamBatch
+		if json.Unmarshal(payload, &batch) != nil {
+			return
+		}
+		if response, err := stack.handlers(new(bytes.Buffer)).Relay(t.Context(), batch); err != nil || len(response.BatchItemFailures) > 0 {
+			t.Errorf("%+v, %v", response, err)
+		}
+	})
+}
