@@ -7,7 +7,8 @@
 //	go run ./bench -list
 //	go run ./bench -alone -profile /tmp/prof -runs 30 relay
 //
-// CPU and memory figures need Linux.
+// CPU and memory figures need Linux. The server holds the table in memory:
+// allow 7 GB for sweeper-million.
 package main
 
 import (

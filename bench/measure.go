@@ -126,7 +126,18 @@ func (b *bench) once(res *result, l load) (sample, error) {
 	}
 	r.Usage = usage
 	r.Outcome, err = r.account.Check(r.data)
-	return r.sample, err
+	return r.sample, cmp.Or(err, r.unfinished())
+}
+
+// unfinished reports a run that would look fast because it skipped work.
+func (r *run) unfinished() error {
+	switch {
+	case r.job != nil && r.job.Processes <= 1 && r.Events != r.count:
+		return fmt.Errorf("%d of %d events were committed", r.Events, r.count)
+	case r.job == nil && r.invocations > 0 && r.Delivered+r.Lost != r.count:
+		return fmt.Errorf("%d of %d events were delivered", r.Delivered, r.count)
+	}
+	return nil
 }
 
 func (r *run) environment(program string) []string {

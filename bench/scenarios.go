@@ -116,6 +116,13 @@ var relayScenarios = []scenario{
 		loads:      []load{{events: 30_000, faults: cloud.Faults{Quota: topicQuota}}},
 		contenders: sweepers, columns: throttledColumns, judge: judgeThrottled, note: sweepNote,
 	},
+	{
+		name: "status", set: wide, title: "The CLI's status on a large backlog",
+		loads:      []load{{label: "10,000", events: 10_000}, {label: "100,000", events: 100_000}},
+		contenders: []contender{{name: "outbox status", drive: status}},
+		columns:    []column{runsColumn, timeColumn, cpuColumn, serverColumn, total("Calls", calls), total("Read units", readUnits), memoryColumn},
+		note:       "Figures are for one command, from exec to exit. Its memory is sampled every 5 ms.",
+	},
 }
 
 var throttledColumns = []column{runsColumn, timeColumn, rateColumn, speedColumn, cpuColumn, serverColumn,

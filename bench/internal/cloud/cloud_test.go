@@ -1,6 +1,7 @@
 package cloud
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -67,5 +68,23 @@ func TestUnknownRequestFailsTheRun(t *testing.T) {
 	call("Scan", `{"IndexName":"pending","FilterExpression":"size(id) > :n"}`)
 	if _, err := a.Usage(); err == nil || !strings.Contains(err.Error(), "FilterExpression") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestReadPastSixteenMegabytesLeavesKeysUnprocessed(t *testing.T) {
+	a, call := account()
+	var keys []string
+	for i := range 100 {
+		key := fmt.Sprintf(`{"pk":{"S":"big"},"seq":{"N":"%d"}`, i)
+		a.Seed([]byte(key + `,"data":{"S":"` + strings.Repeat("x", 300<<10) + `"}}`))
+		keys = append(keys, key+"}")
+	}
+	var reply struct {
+		Responses       map[string][]struct{}
+		UnprocessedKeys map[string]struct{ Keys []struct{} }
+	}
+	err := json.Unmarshal([]byte(call("BatchGetItem", `{"RequestItems":{"t":{"ConsistentRead":true,"Keys":[`+strings.Join(keys, ",")+`]}}}`)), &reply)
+	if got, left := len(reply.Responses["t"]), len(reply.UnprocessedKeys["t"].Keys); err != nil || got != 54 || left != 46 {
+		t.Errorf("%d items and %d unprocessed keys, error %v", got, left, err)
 	}
 }

@@ -43,6 +43,13 @@ func (a *Account) read(k key, p map[string]raw, price float64) (attributes raw, 
 	return attributes, size
 }
 
+func readPrice(p map[string]raw) float64 {
+	if string(p["ConsistentRead"]) == "true" {
+		return 1
+	}
+	return 0.5
+}
+
 func limited(list []raw, most int) []raw {
 	if len(list) == 0 || len(list) > most {
 		panic(fmt.Sprintf("%d items in one request; it takes 1 to %d", len(list), most))
@@ -64,10 +71,6 @@ func (d distinct) add(k key) key {
 func (a *Account) batchGet(in raw, out *bytes.Buffer) {
 	name, request := in.params("RequestItems")["RequestItems"].only()
 	p := request.params("Keys", "ConsistentRead", "ProjectionExpression", "ExpressionAttributeNames")
-	price := 0.5
-	if string(p["ConsistentRead"]) == "true" {
-		price = 1
-	}
 	fmt.Fprintf(out, `{"Responses":{%q:[`, name)
 	keys, seen, total := limited(p["Keys"].elements(), 100), distinct{}, 0
 	for ; len(keys) > 0; keys = keys[1:] {
@@ -75,7 +78,7 @@ func (a *Account) batchGet(in raw, out *bytes.Buffer) {
 		if it := a.items[k]; it != nil && total+it.size > 16<<20 {
 			break
 		}
-		if attributes, size := a.read(k, p, price); attributes != nil {
+		if attributes, size := a.read(k, p, readPrice(p)); attributes != nil {
 			put(out, "", attributes, ",")
 			total += size
 		}
@@ -147,6 +150,10 @@ func (a *Account) scan(in raw, out *bytes.Buffer) {
 }
 
 func (a *Account) query(in raw, out *bytes.Buffer) {
+	if in.get("IndexName") == nil {
+		a.queryTable(in, out)
+		return
+	}
 	p := indexParams(in, "KeyConditionExpression")
 	var partitions []*partition
 	var after int64
@@ -165,6 +172,37 @@ func (a *Account) query(in raw, out *bytes.Buffer) {
 		}
 	}
 	a.page(partitions, after, p, out)
+}
+
+// queryTable reads a range of a key's events, which the counter bounds.
+func (a *Account) queryTable(in raw, out *bytes.Buffer) {
+	p := in.params("TableName", "ConsistentRead", "ScanIndexForward", "Limit", "ExclusiveStartKey",
+		"KeyConditionExpression", "ExpressionAttributeNames", "ExpressionAttributeValues")
+	if condition := p["KeyConditionExpression"].text(); condition != "#pk = :key AND #seq BETWEEN :low AND :high" {
+		panic(unsupported("key condition", condition))
+	}
+	pk := valueIn(p, ":key").get("S").text()
+	low := valueIn(p, ":low").get("N").number()
+	high := min(valueIn(p, ":high").get("N").number(), a.items[key{pk, 0}].json.get("lastSeq").get("N").number())
+	seq, step := low, int64(1)
+	if string(p["ScanIndexForward"]) == "false" {
+		seq, step = high, -1
+	}
+	if start := p["ExclusiveStartKey"]; start != nil {
+		seq = keyOf(start).seq + step
+	}
+	count, size, last := int64(0), 0, ""
+	out.WriteString(`{"Items":[`)
+	for ; low <= seq && seq <= high && last == ""; seq += step {
+		it := a.items[key{pk, seq}]
+		put(out, "", it.json, ",")
+		if count, size = count+1, size+it.size; count == p["Limit"].number() || size >= 1<<20 {
+			last = fmt.Sprintf(`,"LastEvaluatedKey":{"pk":%s,"seq":%s}`, it.json.get("pk"), it.json.get("seq"))
+		}
+	}
+	closeList(out, fmt.Sprintf(`],"Count":%d,"ScannedCount":%[1]d%s}`, count, last))
+	a.usage.ItemsRead += int(count)
+	a.usage.ReadUnits += readPrice(p) * units(size, 4<<10)
 }
 
 // page writes the index entries of partitions whose seq is above after, up to
