@@ -76,6 +76,12 @@ type commit struct {
 
 func (c *commit) inDoubt() bool { return !c.doubtSince.IsZero() }
 
+// tooLate reports whether, as after a freeze, DynamoDB may have forgotten the
+// token of the attempt in doubt, and TTL may have removed what it wrote.
+func (c *commit) tooLate() bool { return c.inDoubt() && time.Since(c.doubtSince) > tokenLife }
+
+var errTooLate = errors.New("it is too late to ask again")
+
 func (c *commit) run(ctx context.Context) error {
 	if err := c.renumber(ctx); err != nil {
 		return err
@@ -130,10 +136,8 @@ func (c *commit) attempt(ctx context.Context) (*retry, error) {
 		return nil, fmt.Errorf("outbox: %w", err)
 	}
 	sent := time.Now().Round(0) // the monotonic clock may stop while a process is frozen
-	if c.inDoubt() && sent.Sub(c.doubtSince) > tokenLife {
-		if _, ok := c.witness(); !ok {
-			return nil, errors.New("it is too late to ask again")
-		}
+	if c.tooLate() {
+		return nil, errTooLate
 	}
 	callCtx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -184,6 +188,9 @@ func (c *commit) cancelled(ctx context.Context, err error) (*retry, error) {
 		if item.Text(found[w.Ref], item.ID) == w.id {
 			return nil, nil
 		}
+	}
+	if c.tooLate() {
+		return nil, errTooLate
 	}
 	c.doubtSince = time.Time{}
 

@@ -29,7 +29,7 @@ import (
 type recorder struct {
 	calls  int
 	last   *dynamodb.TransactWriteItemsInput
-	cancel string // a cancellation reason to answer with
+	answer func(*dynamodb.TransactWriteItemsInput) error
 }
 
 func (r *recorder) BatchGetItem(context.Context, *dynamodb.BatchGetItemInput, ...func(*dynamodb.Options)) (*dynamodb.BatchGetItemOutput, error) {
@@ -39,8 +39,8 @@ func (r *recorder) BatchGetItem(context.Context, *dynamodb.BatchGetItemInput, ..
 
 func (r *recorder) TransactWriteItems(_ context.Context, in *dynamodb.TransactWriteItemsInput, _ ...func(*dynamodb.Options)) (*dynamodb.TransactWriteItemsOutput, error) {
 	r.calls++
-	if r.last = in; r.cancel != "" {
-		return nil, cancellation(in, r.cancel)
+	if r.last = in; r.answer != nil {
+		return nil, r.answer(in)
 	}
 	return &dynamodb.TransactWriteItemsOutput{}, nil
 }
@@ -141,10 +141,25 @@ func TestBadTransactionIsRefusedBeforeAnyCall(t *testing.T) {
 
 func TestEndlessConflictsEndInErrContended(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		tx := (&recorder{cancel: "TransactionConflict"}).begin()
+		db := &recorder{answer: func(in *dynamodb.TransactWriteItemsInput) error { return cancellation(in, "TransactionConflict") }}
+		tx := db.begin()
 		tx.Emit(outbox.Event{Key: "k", Type: "t"})
 		if _, err := tx.Commit(t.Context()); !errors.Is(err, outbox.ErrContended) {
 			t.Errorf("error: %v", err)
+		}
+	})
+}
+
+func TestCommitThawedAfterItsTokenExpiredIsNotResent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db := &recorder{answer: func(*dynamodb.TransactWriteItemsInput) error {
+			time.Sleep(2 * time.Hour)
+			return errors.New("connection reset")
+		}}
+		tx := db.begin()
+		tx.Emit(outbox.Event{Type: "t"})
+		if _, err := tx.Commit(t.Context()); !errors.Is(err, outbox.ErrUnknownOutcome) || db.calls != 1 {
+			t.Errorf("after %d calls: %v", db.calls, err)
 		}
 	})
 }
