@@ -22,6 +22,11 @@ var logLevels = map[string]slog.Level{
 	"TRACE": slog.LevelDebug, "DEBUG": slog.LevelDebug, "WARN": slog.LevelWarn, "ERROR": slog.LevelError, "FATAL": slog.LevelError,
 }
 
+// ballast is never touched, so it takes no memory, but the collector counts
+// it. Without it, a small heap is collected many times a batch, for a quarter
+// of the function's CPU time. A higher GOGC would also multiply a large heap.
+var ballast []byte //nolint:unused // being reachable is its whole job
+
 // FromEnvironment sets up a function's process and returns its handlers.
 func FromEnvironment(ctx context.Context) (*Handlers, error) {
 	s, err := settings.Load(os.Getenv)
@@ -36,6 +41,7 @@ func FromEnvironment(ctx context.Context) (*Handlers, error) {
 	if err != nil {
 		return nil, err
 	}
+	ballast = make([]byte, 32<<20)
 	if mb := lambdacontext.MemoryLimitInMB; mb > 0 {
 		debug.SetMemoryLimit(int64(mb) << 20 * 3 / 4)
 	}
