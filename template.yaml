@@ -425,7 +425,6 @@ Resources:
               - sqs:DeleteQueue
               - sqs:GetQueueAttributes
               - sqs:ReceiveMessage
-              - sqs:SetQueueAttributes
             Resource: !Sub arn:${AWS::Partition}:sqs:${AWS::Region}:${AWS::AccountId}:outbox-tail-*
           - Effect: Allow
             Action: cloudformation:DescribeStacks

@@ -7,6 +7,7 @@ import (
 	"io"
 	"strconv"
 	"strings"
+	"text/tabwriter"
 	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -68,6 +69,55 @@ func (c *cli) sayJSON(v any) {
 	c.say("%s", bytes.TrimSpace(line.Bytes()))
 }
 
+// maxRows is how many rows of a table are held, and so aligned, at a time.
+const maxRows = 1000
+
+// table prints rows in columns, under a header that it leaves out if there are none.
+type table struct {
+	cli    *cli
+	header []string
+	rows   [][]string
+}
+
+func (c *cli) table(header ...string) *table { return &table{cli: c, header: header} }
+
+func (t *table) add(cells ...any) {
+	row := make([]string, len(cells))
+	for i, cell := range cells {
+		row[i] = text(fmt.Sprint(cell))
+	}
+	if t.rows = append(t.rows, row); len(t.rows) == maxRows {
+		t.flush()
+	}
+}
+
+func (t *table) flush() {
+	if len(t.rows) == 0 {
+		return
+	}
+	var aligned strings.Builder
+	w := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
+	if t.header != nil {
+		fmt.Fprintln(w, strings.Join(t.header, "\t"))
+	}
+	for _, row := range t.rows {
+		fmt.Fprintln(w, strings.Join(row, "\t"))
+	}
+	_ = w.Flush() // a Builder does not fail
+	for line := range strings.Lines(aligned.String()) {
+		t.cli.say("%s", strings.TrimRight(line, " \n"))
+	}
+	t.header, t.rows = nil, nil
+}
+
+// count gives, for example, "1 key" or "2 keys".
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}
+
 // note tells the user something that is not part of the result.
 func (c *cli) note(format string, args ...any) {
 	c.stderrMu.Lock()
@@ -78,7 +128,9 @@ func (c *cli) note(format string, args ...any) {
 
 // shellWord quotes s for a POSIX shell, if it needs that.
 func shellWord(s string) string {
-	plain := func(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) || strings.ContainsRune("-_./:", r) }
+	plain := func(r rune) bool {
+		return unicode.IsLetter(r) || unicode.IsDigit(r) || strings.ContainsRune("-_./:", r)
+	}
 	if s != "" && !strings.ContainsFunc(s, func(r rune) bool { return !plain(r) }) {
 		return s
 	}

@@ -51,6 +51,7 @@ type cli struct {
 	progressEvery  time.Duration
 
 	json     bool
+	target   target
 	started  bool // the command line was understood
 	writeErr error
 	stderrMu sync.Mutex
@@ -90,7 +91,8 @@ func (c *cli) root() *cobra.Command {
 	root.SetOut(c.stdout)
 	root.SetErr(c.stderr)
 	for _, cmd := range []*cobra.Command{
-		c.localCommand(), c.demoCommand(),
+		c.statusCommand(), c.listCommand(), c.showCommand(), c.retryCommand(), c.discardCommand(), c.replayCommand(),
+		c.forgetCommand(), c.emitCommand(), c.tailCommand(), c.doctorCommand(), c.localCommand(), c.demoCommand(),
 	} {
 		run := cmd.RunE
 		cmd.RunE = func(cmd *cobra.Command, args []string) error {

@@ -1,0 +1,79 @@
+package main
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
+	"github.com/aws/aws-sdk-go-v2/service/sns"
+
+	"github.com/dynamooutbox/dynamo-outbox/internal/emulator"
+	"github.com/dynamooutbox/dynamo-outbox/internal/item"
+	"github.com/dynamooutbox/dynamo-outbox/internal/local"
+	"github.com/dynamooutbox/dynamo-outbox/internal/ops"
+)
+
+func TestDoctorFindsEachFaultAndSaysHowToFixIt(t *testing.T) {
+	t.Parallel()
+	withTable := func(change func(*dynamodb.CreateTableInput)) func(*rig) {
+		return func(r *rig) {
+			in := item.TableDefinition("other")
+			change(in)
+			_, err := r.DynamoDB.CreateTable(t.Context(), in)
+			must(t, err)
+			r.mocks.outputs["TableName"] = "other"
+		}
+	}
+	withTopic := func(arn string) func(*rig) { return func(r *rig) { r.mocks.outputs["TopicArn"] = arn } }
+	for name, c := range map[string]struct {
+		arrange           func(*rig)
+		problems, notMade string
+		code              int
+	}{
+		"healthy":    {func(*rig) {}, "[]", "[]", exitOK},
+		"no table":   {func(r *rig) { r.mocks.outputs["TableName"] = "gone" }, "[keys]", "[index stream ttl trigger]", exitUnhealthy},
+		"wrong keys": {withTable(func(in *dynamodb.CreateTableInput) { in.KeySchema = in.KeySchema[:1] }), "[keys ttl]", "[]", exitUnhealthy},
+		"no index":   {withTable(func(in *dynamodb.CreateTableInput) { in.GlobalSecondaryIndexes = nil }), "[index ttl]", "[]", exitUnhealthy},
+		"thin index": {withTable(func(in *dynamodb.CreateTableInput) {
+			in.GlobalSecondaryIndexes[0].Projection = &types.Projection{ProjectionType: types.ProjectionTypeKeysOnly}
+		}), "[index ttl]", "[]", exitUnhealthy},
+		"no stream":      {withTable(func(in *dynamodb.CreateTableInput) { in.StreamSpecification = nil }), "[stream ttl]", "[trigger]", exitUnhealthy},
+		"standard topic": {withTopic(emulator.TopicARN("plain")), "[topic]", "[]", exitUnhealthy},
+		"no route topic": {func(r *rig) { r.mocks.outputs["Routes"] = "a=" + emulator.TopicARN("gone.fifo") }, "[topic]", "[]", exitUnhealthy},
+		"only a tail": {func(r *rig) {
+			made, err := r.SNS.CreateTopic(t.Context(), &sns.CreateTopicInput{Name: aws.String("new.fifo"), Attributes: map[string]string{"FifoTopic": "true"}})
+			must(t, err)
+			_, err = r.SNS.Subscribe(t.Context(), &sns.SubscribeInput{
+				TopicArn: made.TopicArn, Protocol: aws.String("sqs"), Endpoint: aws.String(emulator.QueueARN("outbox-tail-x.fifo")),
+			})
+			must(t, err)
+			withTopic(*made.TopicArn)(r)
+		}, "[subscriber]", "[]", exitUnhealthy},
+		"trigger off":     {func(r *rig) { r.mocks.mappings[1]["State"] = "Disabled" }, "[trigger]", "[]", exitUnhealthy},
+		"trigger failing": {func(r *rig) { r.mocks.mappings[1]["LastProcessingResult"] = "PROBLEM: Function call failed" }, "[trigger]", "[]", exitUnhealthy},
+		"trigger gone":    {func(r *rig) { r.mocks.mappings = r.mocks.mappings[:1] }, "[trigger]", "[]", exitUnhealthy},
+		"schedule off":    {func(r *rig) { r.mocks.scheduleState = "DISABLED" }, "[schedule]", "[]", exitUnhealthy},
+		"schedule gone":   {func(r *rig) { r.mocks.scheduleState = "" }, "[schedule]", "[]", exitUnhealthy},
+		"denied":          {func(r *rig) { r.mocks.denied = true }, "[]", "[trigger schedule]", exitNotChecked},
+	} {
+		r := newRig(t)
+		c.arrange(r)
+		found := map[string][]string{}
+		for _, check := range decodeLines[ops.Check](r.run("doctor", "--stack", "prod", "--json").exits(c.code)) {
+			if found[check.Result] = append(found[check.Result], check.Name); check.Result == ops.Problem && check.Fix == "" {
+				t.Errorf("%s: no fix for %+v", name, check)
+			}
+		}
+		if fmt.Sprint(found[ops.Problem]) != c.problems || fmt.Sprint(found[ops.NotMade]) != c.notMade {
+			t.Errorf("%s: found %v, want problems %s and not made %s", name, found, c.problems, c.notMade)
+		}
+	}
+}
+
+func TestDoctorWithoutAStackDoesNotGuess(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.run("doctor").exits(exitNotChecked, "topic ok "+local.TopicARN, "trigger not made several", "schedule not made", "Fix: Give --stack")
+}

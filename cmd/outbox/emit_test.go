@@ -1,0 +1,105 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/dynamooutbox/dynamo-outbox/internal/emulator"
+	"github.com/dynamooutbox/dynamo-outbox/internal/local"
+)
+
+func TestEmitCommitsFromFlags(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.run("emit", "--key", "a", "--type", "paid", "--data", `{"n": 12345678901234567890.10}`, "--attr", "region = eu,us", "--expires", "2h").exits(exitOK, "1 a 1 ")
+	r.run("show", "a", "1").exits(exitOK, `{"n":12345678901234567890.10}`, "region=eu,us", "Expires", "Source outbox-cli")
+	r.run("emit", "--type", "note", "--data", "hello", "--content-type", "text/plain", "--plain").exits(exitOK)
+	r.relay()
+	if sent := r.Accepted(local.TopicARN); len(sent) != 2 || sent[0].Body != "hello" && sent[1].Body != "hello" {
+		t.Errorf("sent %+v", sent)
+	}
+	r.run("emit", "--type", "x", "--data", "hello").exits(exitUsage, "not valid JSON")
+	r.run("emit", "--type", "x", "--attr", "region").exits(exitUsage, "NAME=VALUE")
+	r.run("emit", "--key", "a", "--file", "-").exits(exitUsage)
+	r.run("emit", "--type", "x", "--table", "missing").exits(exitFailed, "nothing was committed", "does not exist")
+
+	c := r.cli()
+	c.stdout = closedPipe{}
+	start(t, c, "emit", "--type", "x").exits(exitFailed, "committed all of 1 event")
+}
+
+func TestEmitReadsJSONLinesHoweverTheyWereSaved(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	const lines = `{"key":"KEY","type":"a","data":{"n":9007199254740993,"e":1e400,"s":"é"}}` + "\n" +
+		`{"Key":"KEY","TYPE":"b","contentType":"text/plain","data":"hi"}` + "\n" +
+		`{"key":"KEY","type":"c","contentType":"image/png","dataBase64":"/w==","data":null}` + "\n"
+	for name, save := range map[string]func(string) string{
+		"clean":   func(s string) string { return s },
+		"windows": func(s string) string { return "\ufeff" + strings.ReplaceAll(s, "\n", "\r\n") },
+		"spaced":  func(s string) string { return strings.TrimSpace(strings.ReplaceAll(s, "\n", " \n\n\t")) },
+		"utf16": func(s string) string {
+			s, _ = unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(s)
+			return s
+		},
+	} {
+		r.pipe(save(strings.ReplaceAll(lines, "KEY", name)), "emit", "-f", "-").exits(exitOK)
+		r.run("show", name, "--json").exits(exitOK, `{"n":9007199254740993,"e":1e400,"s":"é"}`, `"dataBase64":"aGk="`, `"dataBase64":"/w=="`)
+	}
+}
+
+func TestABadLineIsNamedAndNothingIsCommitted(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	good := strings.Repeat(`{"key":"a","type":"t"}`+"\n", 30)
+	for bad, want := range map[string]string{
+		`{"type":"t"`:                      "unexpected EOF",
+		`{"type":"t"}{"type":"t"}`:         "more follows",
+		`[{"type":"t"}]`:                   "does not start with {",
+		`{"type":"t","kee":"a"}`:           `unknown field "kee"`,
+		`{"type":"t","key":42}`:            "key cannot be a JSON number",
+		`{"key":"a"}`:                      "type is empty",
+		`{"type":"t","key":"~a"}`:          "reserved",
+		`{"type":"t","expiresAt":"1/2/3"}`: "neither a time",
+		"{\"type\":\"\xe9\"}":              "not UTF-8",
+
+		`{"type":"t","data":"` + strings.Repeat("x", 300_000) + `"}`: "the limit is",
+		strings.Repeat("x", maxLine+1):                               "is longer than",
+	} {
+		r.pipe(good+bad, "emit", "-f", "-").exits(exitUsage, "nothing was committed: line 31:", want)
+	}
+	r.pipe("\n", "emit", "-f", "-").exits(exitUsage, "no events")
+	r.pipe(good, "emit", "-f", "-", "--dry-run").exits(exitOK, "Would commit 30 events")
+	if got := r.snapshot(); got != "[]" {
+		t.Errorf("the table holds %s", got)
+	}
+}
+
+func TestAnEmitThatStopsSaysWhatWasCommitted(t *testing.T) {
+	t.Parallel()
+	var lines strings.Builder
+	for i := range 60 {
+		fmt.Fprintf(&lines, `{"key":"k%d","type":"t"}`+"\n", i)
+	}
+	for want, fault := range map[string]emulator.Fault{
+		"committed the 25 events before line 26, and none from there on":                    {Code: "AccessDeniedException"},
+		"the 25 events before line 26 and none after line 50; lines 26 to 50 are in doubt:": {LoseReply: true},
+	} {
+		r := newRig(t)
+		var commits atomic.Int32
+		r.intercept(func(operation string, request []byte, forward func([]byte) []byte) []byte {
+			if fault.Operation = "TransactWriteItems"; operation == fault.Operation && commits.Add(1) == 2 {
+				r.Inject(fault)
+			}
+			return forward(request)
+		})
+		p := r.pipe(lines.String(), "emit", "-f", "-", "--json").exits(exitFailed, want)
+		if n := len(decodeLines[any](p)); n != 25 || r.item("k24", 1) == nil || r.item("k50", 1) != nil {
+			t.Errorf("%d receipts, and the table holds %s", n, r.snapshot())
+		}
+	}
+}

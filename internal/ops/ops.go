@@ -1,0 +1,97 @@
+// Package ops is what the operator's commands do to an outbox.
+//
+// The index lags, so it only counts and nominates. Whatever decides reads the
+// table consistently. Nothing here holds more of a table than a few pages.
+package ops
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	"github.com/aws/aws-sdk-go-v2/service/cloudformation"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/aws-sdk-go-v2/service/sns"
+
+	"github.com/dynamooutbox/dynamo-outbox/internal/backoff"
+	"github.com/dynamooutbox/dynamo-outbox/internal/item"
+	"github.com/dynamooutbox/dynamo-outbox/internal/settings"
+	"github.com/dynamooutbox/dynamo-outbox/internal/table"
+	"github.com/dynamooutbox/dynamo-outbox/internal/topic"
+)
+
+const (
+	// workers is how many keys or items are worked on at once.
+	workers     = 32
+	maxTries    = 4
+	callTimeout = 10 * time.Second
+)
+
+var retryBackoff = backoff.Policy{First: 100 * time.Millisecond, Max: 2 * time.Second}
+
+// Outbox is a deployed outbox.
+type Outbox struct {
+	settings.Settings
+	// Read and Done count the items read, and the events sent or changed, for showing progress.
+	Read, Done atomic.Int64
+
+	aws   aws.Config
+	now   func() time.Time
+	db    *dynamodb.Client
+	sns   *sns.Client
+	table *table.Table
+	topic *topic.Topic
+}
+
+// New makes no call.
+func New(cfg aws.Config, s settings.Settings, now func() time.Time) *Outbox {
+	o := &Outbox{Settings: s, aws: cfg, now: now, db: dynamodb.NewFromConfig(cfg), sns: sns.NewFromConfig(cfg)}
+	o.table = &table.Table{Client: o.db, Name: s.Table, Retention: s.Retention}
+	o.topic = topic.New(o.sns, s.TopicARN, s.Routes)
+	return o
+}
+
+// Stack returns the outputs of a stack, and its parameters where no output has their name.
+func Stack(ctx context.Context, cfg aws.Config, name string) (map[string]string, error) {
+	out, err := cloudformation.NewFromConfig(cfg).DescribeStacks(ctx, &cloudformation.DescribeStacksInput{StackName: &name})
+	if err != nil {
+		return nil, fmt.Errorf("reading stack %q in %s: %w", name, cfg.Region, err)
+	}
+	values := map[string]string{}
+	for _, stack := range out.Stacks {
+		for _, p := range stack.Parameters {
+			values[aws.ToString(p.ParameterKey)] = aws.ToString(p.ParameterValue)
+		}
+		for _, o := range stack.Outputs {
+			values[aws.ToString(o.OutputKey)] = aws.ToString(o.OutputValue)
+		}
+	}
+	return values, nil
+}
+
+// persist repeats a call to the table adapter, which leaves retrying to its caller.
+func persist[T any](ctx context.Context, call func(context.Context) (T, error)) (T, error) {
+	for try := 1; ; try++ {
+		callCtx, cancel := context.WithTimeout(ctx, callTimeout)
+		result, err := call(callCtx)
+		cancel()
+		passing := retry.IsErrorRetryables(retry.DefaultRetryables).IsErrorRetryable(err).Bool()
+		if err == nil || !passing || try == maxTries || backoff.Sleep(ctx, retryBackoff.Delay(try)) != nil {
+			return result, err
+		}
+	}
+}
+
+// explain names the table in the error of a Query or Scan.
+func (o *Outbox) explain(err error) error {
+	switch item.Code(err) {
+	case "ResourceNotFoundException":
+		return fmt.Errorf("table %q %w (%s)", o.Table, item.ErrNoTable, o.aws.Region)
+	case "ValidationException":
+		return fmt.Errorf("table %q may not be an outbox table; run `outbox doctor`: %w", o.Table, err)
+	}
+	return fmt.Errorf("reading table %q: %w", o.Table, err)
+}
