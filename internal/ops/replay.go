@@ -3,7 +3,6 @@ package ops
 import (
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"sync"
@@ -28,7 +27,6 @@ type Replay struct {
 	outbox *Outbox
 	filter Filter
 	spans  *spool
-	nonce  string
 }
 
 // Stopped is the event at which the replay of a key ended early.
@@ -41,7 +39,7 @@ type Stopped struct {
 // two seqs or, without a key, those that a scan of the table finds.
 func (o *Outbox) PlanReplay(ctx context.Context, key string, first, last int64, f Filter) (*Replay, error) {
 	f.Statuses = []event.Status{event.Published}
-	r := &Replay{outbox: o, filter: f, spans: newSpool(), nonce: rand.Text()}
+	r := &Replay{outbox: o, filter: f, spans: newSpool()}
 	err := r.collect(ctx, key, first, last)
 	if err == nil {
 		err = r.spans.each(func(span) error { r.Keys++; return nil })
@@ -144,8 +142,8 @@ func (r *Replay) send(ctx context.Context, e *event.Event) error {
 		return err
 	}
 	// New for this replay, so that the topic delivers it; the same in each try,
-	// so that it does so once. No longer than a ULID, so that the message still fits.
-	m.DedupID = fmt.Sprintf("%x", sha256.Sum256([]byte(r.nonce+e.ID)))[:26]
+	// so that it does so once. As long as a ULID, so that the message still fits.
+	m.DedupID = rand.Text()
 	topic := r.outbox.topic
 	for try := 1; ; try++ {
 		callCtx, cancel := context.WithTimeout(ctx, callTimeout)
