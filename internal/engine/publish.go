@@ -28,8 +28,8 @@ type route struct {
 	ready queue[*entry]
 	// A rejected batch does not say which message was at fault, so each goes again alone.
 	alone queue[*entry]
-	// suspects were rejected alone. Their fault or the route's? That shows
-	// when the route accepts another message, or never does.
+	// suspects were rejected alone. Their fault or the route's? That shows if
+	// the route accepts another message and then rejects them again.
 	suspects     []*entry
 	lastAccepted int // the latest call that had a message accepted
 	failures     int // recorded since then
@@ -40,6 +40,7 @@ type entry struct {
 	lane     *lane
 	message  *event.Message // made when a batch is packed, since it can be far larger than the item
 	rejected int            // the first call that rejected it
+	onTrial  bool           // the route accepted others between that call and its latest
 	err      error
 }
 
@@ -125,6 +126,7 @@ func (r *run) publish(rt *route, batch []*entry) {
 	messages := make([]*event.Message, len(batch))
 	for i, en := range batch {
 		messages[i], en.message = en.message, nil
+		en.onTrial = en.rejected > 0 && rt.lastAccepted >= en.rejected
 	}
 	call, started := rt.gate.enter(), r.now()
 	r.call(r.workTimeout(), func(ctx context.Context) func() {
@@ -140,7 +142,7 @@ func (r *run) publish(rt *route, batch []*entry) {
 					r.refused(rt, en, call, len(batch) == 1)
 				}
 			}
-			r.convict(rt)
+			rt.retrySuspects(now)
 		}
 	})
 }
@@ -204,9 +206,12 @@ func (r *run) refused(rt *route, en *entry, call int, wasAlone bool) {
 		if en.rejected == 0 {
 			en.rejected = call
 		}
-		if wasAlone {
+		switch {
+		case en.onTrial && wasAlone:
+			r.record(en.lane, event.Change{Status: event.Parked, Cause: en.err.Error()})
+		case wasAlone:
 			rt.suspects = append(rt.suspects, en)
-		} else {
+		default:
 			rt.alone.push(en, r.now())
 		}
 		return
@@ -225,13 +230,14 @@ func (r *run) refused(rt *route, en *entry, call int, wasAlone bool) {
 	rt.ready.items[0] = en
 }
 
-// convict parks the suspects that the route has refused while taking others.
-func (r *run) convict(rt *route) {
+// retrySuspects sends suspects again once the route has taken another message.
+// Parking them now would blame them for a route that has just been repaired.
+func (rt *route) retrySuspects(now time.Time) {
 	rt.suspects = slices.DeleteFunc(rt.suspects, func(en *entry) bool {
 		if rt.lastAccepted < en.rejected {
 			return false
 		}
-		r.record(en.lane, event.Change{Status: event.Parked, Cause: en.err.Error()})
+		rt.alone.push(en, now)
 		return true
 	})
 }

@@ -101,9 +101,16 @@ func (r *run) dispatchWrites() (moved bool) {
 		r.mark(q.marks.take(min(MaxMark, int(r.reads.batchSize())), r.now()))
 	}
 	for len(q.updates.items) > 0 && r.ready(&q.gate, time.Time{}) {
-		r.update(q.updates.take(1, r.now())[0])
+		u := q.updates.take(1, r.now())[0]
+		if u.change.Status != event.Published && stale(u.lane.readAt, r.now()) {
+			// The verdict is too old to record, so the lane looks again.
+			r.advance(u.lane)
+			moved = true
+		} else {
+			r.update(u)
+		}
 	}
-	return false
+	return moved
 }
 
 func (r *run) mark(candidates []mark) {
@@ -159,12 +166,6 @@ func (r *run) marked(l *lane, e *event.Event, ok bool) {
 
 func (r *run) update(u update) {
 	call, started := r.writes.gate.enter(), r.now()
-	if u.change.Status != event.Published && stale(u.lane.readAt, started) {
-		// The verdict is too old to record, so the lane looks again.
-		r.writes.gate.inFlight--
-		r.call(callTimeout, func(context.Context) func() { return func() { r.advance(u.lane) } })
-		return
-	}
 	r.call(callTimeout, func(ctx context.Context) func() {
 		applied, err := r.Table.Update(ctx, u.event, u.change)
 		return func() {
@@ -211,6 +212,7 @@ func (r *run) updated(u update, applied bool, started time.Time) {
 		r.report.Expired++
 		r.logEvent(slog.LevelWarn, "expired", e)
 		l.prove(e.Seq, started) // only now that it is recorded (rule 4)
+		l.tries, l.busy = 0, l.busy+r.now().Sub(started)
 		r.advance(l)
 	case c.Status == event.Parked:
 		r.report.Parked++
