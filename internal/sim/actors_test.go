@@ -1,0 +1,353 @@
+package sim
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/aws/aws-lambda-go/events"
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
+
+	"github.com/dynamooutbox/dynamo-outbox/internal/engine"
+	"github.com/dynamooutbox/dynamo-outbox/internal/event"
+	"github.com/dynamooutbox/dynamo-outbox/internal/handler"
+	"github.com/dynamooutbox/dynamo-outbox/internal/item"
+	"github.com/dynamooutbox/dynamo-outbox/internal/settings"
+	"github.com/dynamooutbox/dynamo-outbox/pkg/outbox"
+	"github.com/dynamooutbox/dynamo-outbox/pkg/outbox/eager"
+	"github.com/dynamooutbox/dynamo-outbox/pkg/outbox/inbox"
+)
+
+const (
+	// misconfigured ends the name of a process whose topic ARN is wrong.
+	misconfigured = "!"
+	// unreadable is the Poison of an event that the engine cannot decode.
+	unreadable = "item"
+)
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func handlers(s settings.Settings, c *Client) *handler.Handlers {
+	h := handler.New(s, c, c, io.Discard, slog.LevelError)
+	h.Engine.Now, h.Engine.Log = c.Now, slog.New(slog.DiscardHandler)
+	return h
+}
+
+// foreign stands for a producer in another language, which can store what Commit would refuse.
+type foreign struct{ *Client }
+
+func (f foreign) TransactWriteItems(ctx context.Context, in *dynamodb.TransactWriteItemsInput, _ ...func(*dynamodb.Options)) (*dynamodb.TransactWriteItemsOutput, error) {
+	for _, a := range in.TransactItems {
+		if a.Put == nil || a.Put.Item[item.Encoding] != nil {
+			continue
+		}
+		if attrs, ok := a.Put.Item[item.Attrs].(*types.AttributeValueMemberM); ok && item.Text(attrs.Value, Poison) == unreadable {
+			a.Put.Item[item.Encoding] = item.S("zstd")
+		}
+	}
+	return f.Client.TransactWriteItems(ctx, in)
+}
+
+// produce is a service that commits a few transactions, until it is killed.
+func (w *world) produce(r *rand.Rand, id string, length time.Duration) {
+	ctx, kill := context.WithCancel(w.ctx)
+	defer kill()
+	c := w.Client("producer " + id + pick(r, "", "", "", "", "", misconfigured))
+	c.Kill = kill
+	cfg := outbox.Config{Table: Alias(outboxTable, id), Source: "sim"}
+	if r.IntN(3) == 0 {
+		config := eager.Config{Table: outboxTable, TopicARN: mainTopic, Retention: w.settings.Retention}
+		for _, route := range w.settings.Routes {
+			config.Routes = route.Pattern + "=" + route.ARN
+		}
+		publisher := must(eager.New(c, c, config))
+		cfg.AfterCommit = publisher.Notify
+		defer func() { _ = publisher.Close(context.Background()) }()
+	}
+	box := must(outbox.New(foreign{c}, cfg))
+	for i := range 1 + r.IntN(4) {
+		w.commit(ctx, r, box, fmt.Sprintf("order %s.%d", id, i))
+		if !w.sleep(upTo(r, length/4)) || ctx.Err() != nil {
+			return
+		}
+	}
+}
+
+func (w *world) commit(ctx context.Context, r *rand.Rand, box *outbox.Outbox, name string) {
+	o, tx := &order{events: pick(r, 1, 1, 2, 3, 6)}, box.Begin()
+	put := &types.Put{TableName: aws.String(appTable), Item: item.Key(event.Ref{Key: name})}
+	switch r.IntN(12) {
+	case 0:
+		put.ConditionExpression = aws.String("attribute_exists(pk)") // never holds
+	case 1, 2, 3:
+		put.ConditionExpression = aws.String("attribute_not_exists(pk)") // fails on a resend
+	case 4, 5:
+		tx.Once(name)
+	}
+	tx.Add(types.TransactWriteItem{Put: put})
+	for range o.events {
+		tx.Emit(w.newEvent(r))
+	}
+	if w.meets(r, shortDeadline) {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, upTo(r, 6*w.Latency))
+		defer cancel()
+	}
+	w.Do(func() { w.orders[name] = o })
+	receipts, err := tx.Commit(ctx)
+	if errors.Is(err, outbox.ErrInvalid) {
+		panic(err)
+	}
+	w.Do(func() { w.returned(name, receipts, err) })
+}
+
+func (w *world) newEvent(r *rand.Rand) outbox.Event {
+	e := outbox.Event{Type: pick(r, "main", "main", otherType), Data: r.Uint32()}
+	if r.IntN(8) > 0 {
+		e.Key = "k" + strconv.Itoa(r.IntN(w.keys))
+	}
+	if r.IntN(5) == 0 {
+		e.ExpiresAt = time.Now().Add(upTo(r, pick(r, 200*time.Millisecond, 10*time.Second, 10*time.Minute)))
+	}
+	if w.meets(r, poisoned) {
+		e.Attrs = map[string]string{Poison: pick(r, FailsEntry, FailsRequest, unreadable)}
+	}
+	return e
+}
+
+func streamRecord(name string, ref event.Ref) (record handler.StreamRecord) {
+	record.EventName = name
+	record.Change.Keys.PK.S, record.Change.Keys.Seq.N = ref.Key, strconv.FormatInt(ref.Seq, 10)
+	record.Change.SequenceNumber = ref.Key + "/" + record.Change.Keys.Seq.N
+	return record
+}
+
+// stream sends an insert to a shard. Records of one key keep no order, nor one shard.
+func (w *world) stream(change Write) {
+	d := w.dice(uint64(dice(2).ref(change.Ref)))
+	if change.Table != outboxTable || change.Before != nil || w.happens(d, recordDropped) {
+		return
+	}
+	shard := w.shards[int(d.float()*float64(len(w.shards)))]
+	for again := true; again; again = w.happens(d, recordRepeated) {
+		delay := d.upTo(200 * time.Millisecond)
+		if w.happens(d, recordDelayed) {
+			delay = d.upToAny(3*time.Second, time.Minute, 3*time.Hour)
+		}
+		time.AfterFunc(delay, func() { shard <- streamRecord("INSERT", change.Ref) })
+	}
+}
+
+// startShard is Lambda's event source mapping: one batch at a time, resumed
+// from its first failure a few times, and then dropped.
+func (w *world) startShard(r *rand.Rand, n int) {
+	shard := make(chan handler.StreamRecord, 512)
+	w.shards = append(w.shards, shard)
+	w.spawn(r, time.Microsecond, func(r *rand.Rand) {
+		for {
+			var batch []handler.StreamRecord
+			select {
+			case record := <-shard:
+				batch = append(batch, record)
+			case <-w.ctx.Done():
+				return
+			}
+			for w.sleep(upTo(r, 250*time.Millisecond)); len(shard) > 0; {
+				batch = append(batch, <-shard)
+			}
+			for try := 0; try < 3 && len(batch) > 0 && w.sleep(upTo(r, 1+time.Duration(try)*time.Second)); try++ {
+				batch = w.relay(r, "relay "+strconv.Itoa(n), batch)
+			}
+		}
+	})
+}
+
+// relay returns the records to send again.
+func (w *world) relay(r *rand.Rand, name string, batch []handler.StreamRecord) []handler.StreamRecord {
+	if r.IntN(10) == 0 {
+		// An operator discards an event just as it is being published.
+		keys := pick(r, batch...).Change.Keys
+		ref := event.Ref{Key: keys.PK.S, Seq: must(strconv.ParseInt(keys.Seq.N, 10, 64))}
+		w.spawn(r, time.Millisecond, func(r *rand.Rand) { w.operate(r, ref, true) })
+		w.sleep(upTo(r, 3*w.Latency))
+	}
+	var response events.DynamoDBEventResponse
+	var err error
+	if !w.invoke(r, name, time.Minute, func(ctx context.Context, c *Client) {
+		response, err = handlers(w.settings, c).Relay(ctx, handler.StreamBatch{Records: batch})
+	}) || err != nil {
+		return batch
+	}
+	if len(response.BatchItemFailures) == 0 {
+		return nil
+	}
+	w.note("batch item failure", true)
+	return batch[slices.IndexFunc(batch, func(record handler.StreamRecord) bool {
+		return record.Change.SequenceNumber == response.BatchItemFailures[0].ItemIdentifier
+	}):]
+}
+
+func (w *world) sweep(r *rand.Rand) {
+	w.invoke(r, "sweeper "+strconv.Itoa(r.IntN(1000)), time.Minute, func(ctx context.Context, c *Client) {
+		w.Do(func() {
+			w.saw("sweeps overlapping", w.sweeps > 0)
+			w.sweeps++
+		})
+		sum, _ := handlers(w.settings, c).Sweep(ctx) // The next sweep is the remedy for an error.
+		w.Do(func() {
+			w.sweeps--
+			w.saw("lost mark repaired", sum.Repaired > 0)
+			w.saw("scan unfinished", !sum.Complete)
+		})
+	})
+}
+
+func (w *world) unsettled(match func(*fact) bool) (refs []event.Ref) {
+	w.Do(func() {
+		for _, f := range w.facts {
+			if !f.status.Settled() && match(f) {
+				refs = append(refs, f.Ref)
+			}
+		}
+	})
+	return refs
+}
+
+// meddle is an operator who retries or discards any event, in turn or not.
+func (w *world) meddle(r *rand.Rand) {
+	if refs := w.unsettled(func(*fact) bool { return true }); len(refs) > 0 {
+		w.operate(r, pick(r, refs...), r.IntN(2) == 0)
+	}
+}
+
+// discardPoison discards the poison events that hold their keys back.
+func (w *world) discardPoison(r *rand.Rand) {
+	for _, ref := range w.unsettled(func(f *fact) bool { return f.poison() && f.status != event.Pending && f.status != "" }) {
+		w.operate(r, ref, true)
+	}
+}
+
+func (w *world) operate(r *rand.Rand, ref event.Ref, discard bool) {
+	w.invoke(r, operator, time.Minute, func(ctx context.Context, c *Client) {
+		e := &handlers(w.settings, c).Engine
+		found, err := e.Table.Get(ctx, []event.Ref{ref})
+		switch {
+		case err != nil || found[ref] == nil:
+			return
+		case discard:
+			err = e.Discard(ctx, found[ref], "simulated")
+		default:
+			_, err = e.Retry(ctx, found[ref])
+		}
+		w.note("discard refused as out of turn", errors.Is(err, engine.ErrOutOfTurn))
+		if err == nil {
+			e.Drain(ctx, engine.Feed([]event.Ref{ref}))
+		}
+	})
+}
+
+// A consumer is a FIFO queue on both topics, and the function that reads it.
+type consumer struct {
+	name    string
+	queue   []Message
+	arrived chan struct{}
+}
+
+func (w *world) deliver(m Message) {
+	for _, c := range w.consumers {
+		if !m.Dropped {
+			c.queue = append(c.queue, m)
+			select {
+			case c.arrived <- struct{}{}:
+			default:
+			}
+		}
+	}
+}
+
+func (w *world) startConsumer(r *rand.Rand, n int) {
+	c := &consumer{name: "consumer" + strconv.Itoa(n), arrived: make(chan struct{}, 1)}
+	w.consumers = append(w.consumers, c)
+	w.spawn(r, time.Microsecond, func(r *rand.Rand) {
+		for wait := time.Second; w.sleep(upTo(r, wait)); {
+			var batch []Message
+			w.Do(func() { batch = slices.Clone(c.queue[:min(len(c.queue), 10)]) })
+			switch {
+			case len(batch) == 0:
+				select {
+				case <-c.arrived:
+				case <-w.ctx.Done():
+				}
+			case w.consume(r, c, batch):
+				wait = time.Second
+			default:
+				// Long waits keep an hour's outage cheap to simulate.
+				select {
+				case <-time.After(upTo(r, 20*time.Minute)):
+				case <-w.calm:
+				}
+			}
+		}
+	})
+}
+
+// consume offers a batch, and reports whether any of it left the queue.
+func (w *world) consume(r *rand.Rand, to *consumer, batch []Message) (progress bool) {
+	var in events.SQSEvent
+	for _, m := range batch {
+		record := events.SQSMessage{
+			MessageId: m.ID, Body: m.Body, Attributes: map[string]string{"MessageGroupId": m.Group},
+			MessageAttributes: map[string]events.SQSMessageAttribute{},
+		}
+		for name, value := range m.Attrs {
+			record.MessageAttributes[name] = events.SQSMessageAttribute{StringValue: &value}
+		}
+		in.Records = append(in.Records, record)
+	}
+	var out events.SQSEventResponse
+	var err error
+	alias := Alias(outboxTable, strconv.FormatUint(r.Uint64(), 36))
+	if !w.invoke(r, to.name, 30*time.Second, func(ctx context.Context, c *Client) {
+		box := must(inbox.New(must(outbox.New(c, outbox.Config{Table: alias, Source: "sim"})), to.name, w.handle(to.name)))
+		box.Logger = slog.New(slog.DiscardHandler)
+		out, err = box.HandleSQS(ctx, in)
+	}) || err != nil || w.meets(r, redelivered) {
+		return false
+	}
+	w.Do(func() {
+		failed := slices.DeleteFunc(slices.Clone(batch), func(m Message) bool {
+			return !slices.Contains(out.BatchItemFailures, events.SQSBatchItemFailure{ItemIdentifier: m.ID})
+		})
+		to.queue, progress = append(failed, to.queue[len(batch):]...), len(failed) < len(batch)
+	})
+	return progress
+}
+
+// handle writes one item for each event, with no condition: only the inbox keeps it from happening twice.
+func (w *world) handle(consumer string) inbox.Handler {
+	return func(_ context.Context, tx *outbox.Tx, e inbox.Event) error {
+		effect := consumer + "/" + e.ID
+		// Groups start together, and would draw their IDs in any order.
+		time.Sleep(w.dice(uint64(dice(0).text(effect))).upTo(time.Millisecond))
+		w.Do(func() {
+			w.saw("repeat met by the inbox", w.effects[effect])
+			if f := w.byID[e.ID]; f == nil || string(e.Data) != f.Data || f.Ordered() && (e.Key != f.Key || e.Seq != f.Seq) {
+				w.fail(atomic, "%s got an event that differs from %v", consumer, f)
+			}
+		})
+		return tx.Add(types.TransactWriteItem{Put: &types.Put{TableName: aws.String(appTable), Item: item.Key(event.Ref{Key: effect})}})
+	}
+}
