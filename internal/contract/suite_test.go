@@ -1,0 +1,159 @@
+package contract
+
+import (
+	"context"
+	"crypto/rand"
+	"reflect"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
+
+	"github.com/dynamooutbox/dynamo-outbox/internal/engine"
+	"github.com/dynamooutbox/dynamo-outbox/internal/event"
+	"github.com/dynamooutbox/dynamo-outbox/internal/item"
+	"github.com/dynamooutbox/dynamo-outbox/internal/sim"
+	"github.com/dynamooutbox/dynamo-outbox/internal/table"
+	"github.com/dynamooutbox/dynamo-outbox/internal/topic"
+)
+
+var suite = []struct {
+	name string
+	run  func(*fixture)
+}{
+	{"Get returns events and nothing else", getReturnsEvents},
+	{"Get names a missing table", getNamesMissingTable},
+	{"Gone confirms only what is absent", goneConfirmsAbsence},
+	{"Mark settles and keeps unknown attributes", markSettles},
+	{"Update records each status", updateRecords},
+	{"Update leaves a settled, replaced or missing event alone", updateIsGuarded},
+	{"the index finds the head of a key", indexFindsHead},
+	{"a scan lists each unsettled event once", scanListsUnsettled},
+	{"the topic delivers each group in order", topicKeepsOrder},
+	{"the topic acknowledges a repeat and drops it", topicDropsRepeat},
+	{"the topic takes the largest message", topicTakesLargest},
+	{"a bad entry is never reported as accepted", topicRefusesBadEntry},
+	{"a missing topic is unusable", topicMissing},
+	{"Commit numbers each key without gaps", commitNumbers},
+	{"a failed condition writes nothing", commitIsAtomic},
+	{"a Once ID commits once", commitOnce},
+	{"Commit renumbers after losing a race", commitRenumbers},
+	{"a lost reply commits once", commitSurvivesLostReply},
+	{"a token makes a resend harmless", tokenIsHonoured},
+	{"an occupied slot is never overwritten", commitRefusesOccupiedSlot},
+	{"committed events arrive in order", eventsArriveInOrder},
+}
+
+const retention = 24 * time.Hour
+
+// A fixture is one case's view of a backend. Its key is its own.
+type fixture struct {
+	*testing.T
+	*backend
+	ctx   context.Context
+	key   string
+	table *table.Table
+	now   time.Time // in whole seconds, which every attribute can hold
+}
+
+func newFixture(t *testing.T, b *backend) *fixture {
+	ctx, cancel := context.WithTimeout(t.Context(), 2*patience)
+	t.Cleanup(cancel)
+	return &fixture{t, b, ctx, rand.Text(), &table.Table{Client: b.db, Name: b.tableName, Retention: retention}, time.Unix(time.Now().Unix(), 0)}
+}
+
+func runSuite(t *testing.T, b *backend) {
+	for _, c := range suite {
+		t.Run(c.name, func(t *testing.T) { c.run(newFixture(t, b)) })
+	}
+}
+
+func (f *fixture) ok(err error) {
+	f.Helper()
+	check(f.T, err)
+}
+
+func (f *fixture) equal(what string, got, want any) {
+	f.Helper()
+	if !reflect.DeepEqual(got, want) {
+		f.Errorf("%s: got %+v, want %+v", what, got, want)
+	}
+}
+
+func (f *fixture) ref(seq int64) event.Ref { return event.Ref{Key: f.key, Seq: seq} }
+
+func (f *fixture) pending(ref event.Ref) item.Item {
+	return item.Encode(&event.Event{State: event.State{Ref: ref, CreatedAt: f.now}, ID: rand.Text(), Type: "t", Source: "contract", Data: "1"})
+}
+
+func (f *fixture) put(items ...item.Item) {
+	f.Helper()
+	for batch := range slices.Chunk(items, engine.MaxMark) {
+		var writes []types.WriteRequest
+		for _, it := range batch {
+			writes = append(writes, types.WriteRequest{PutRequest: &types.PutRequest{Item: it}})
+		}
+		f.ok(f.table.Write(f.ctx, writes))
+	}
+}
+
+// item is what the table holds at ref, or nil.
+func (f *fixture) item(ref event.Ref) item.Item {
+	f.Helper()
+	found, err := item.Read(f.ctx, f.db, f.tableName, []event.Ref{ref})
+	f.ok(err)
+	return found[ref]
+}
+
+// store puts a pending event, and returns it as read back.
+func (f *fixture) store(seq int64) *event.Event {
+	f.Helper()
+	f.put(f.pending(f.ref(seq)))
+	return item.Decode(f.item(f.ref(seq)))
+}
+
+func (f *fixture) update(e *event.Event, c event.Change) bool {
+	f.Helper()
+	applied, err := f.table.Update(f.ctx, e, c)
+	f.ok(err)
+	return applied
+}
+
+func message(group, body string) *event.Message {
+	return &event.Message{Body: body, GroupID: group, DedupID: rand.Text(), Attrs: []event.Attr{{Name: "type", Value: "t"}}}
+}
+
+func (b *backend) publish(ctx context.Context, topicARN string, messages ...*event.Message) []engine.Result {
+	return topic.New(b.sns, b.topicARN, nil).Publish(ctx, topicARN, messages)
+}
+
+// send publishes messages that must be accepted.
+func (b *backend) send(t *testing.T, messages ...*event.Message) {
+	t.Helper()
+	for i, res := range b.publish(t.Context(), b.topicARN, messages...) {
+		if res.Err != nil || res.MessageID == "" {
+			t.Fatalf("message %d: ID %q, error %v", i, res.MessageID, res.Err)
+		}
+	}
+}
+
+// received returns all that a group was delivered. A last message shows that no more is on its way.
+func (f *fixture) received(group string) (messages []sim.Message) {
+	f.Helper()
+	last := message(group, "last")
+	f.send(f.T, last)
+	eventually(f.T, "deliveries", func() bool {
+		messages = slices.DeleteFunc(f.delivered(f.T), func(m sim.Message) bool { return m.Group != group })
+		return len(messages) > 0 && messages[len(messages)-1].DedupID == last.DedupID
+	})
+	return messages[:len(messages)-1]
+}
+
+func (f *fixture) bodies(group string) (bodies []string) {
+	f.Helper()
+	for _, m := range f.received(group) {
+		bodies = append(bodies, m.Body)
+	}
+	return bodies
+}
