@@ -29,6 +29,9 @@ type lane struct {
 	reach  int64 // how far the last read looked beyond what was nominated
 	behind int   // reads spent looking for the head of the key
 	sought int64 // done+1 when the index was last asked
+	// overtaken says that the window ended on a settled event. Any number may
+	// be settled after it, so following the key would only read them all.
+	overtaken bool
 
 	tracking
 }
@@ -131,7 +134,7 @@ func (l *lane) pick() bool {
 	l.drop(l.done)
 	switch {
 	case l.at > l.done:
-	case l.at > 0 && l.follow && l.ref().Ordered():
+	case l.at > 0 && l.follow && !l.overtaken && l.ref().Ordered():
 		l.at = l.done + 1
 	case len(l.wanted) > 0:
 		l.at = l.wanted[0]
@@ -183,6 +186,8 @@ func (l *lane) readBack(span int64) step {
 // settled successor shows to have gone out.
 func (l *lane) fill(first int64, window []*event.Event, readAt time.Time) (unmarked []*event.Event) {
 	l.first, l.window, l.readAt = first, window, readAt
+	last := window[len(window)-1]
+	l.overtaken = last != nil && last.Status.Settled()
 	for i, e := range slices.Backward(window) {
 		switch {
 		case e == nil:

@@ -132,6 +132,24 @@ func TestLostMarkWithSettledSuccessorIsNotRepublished(t *testing.T) {
 	})
 }
 
+func TestLostMarkCostsNoWalkThroughSettledSuccessors(t *testing.T) {
+	for _, caller := range []string{"sweeper", "relay"} {
+		scenario(t, func(g *rig) {
+			lost := g.chain("k", 1, 1)
+			g.chain("k", 2, 5000, status(event.Published))
+			waiting := g.chain("k", 5001, 5020)
+			if caller == "relay" {
+				g.relay(waiting[len(waiting)-1])
+			} else {
+				must(g.sweep())
+			}
+			g.all(slices.Concat(lost, waiting), event.Published)
+			g.within("the "+caller+"'s reads", g.calls[BatchGetItem]+g.calls[Query], 1, 15)
+			g.within("publish calls", g.calls[PublishBatch], len(waiting), len(waiting))
+		})
+	}
+}
+
 func TestThousandRecordsTakeAFifthOfACallEach(t *testing.T) {
 	for _, keys := range []int64{1000, 100, 20} {
 		t.Run(fmt.Sprint(keys, " keys"), func(t *testing.T) {
