@@ -15,8 +15,14 @@ import (
 func main() {
 	// A closed pipe must come back as an error, or `outbox tail | head` would leave its queue behind.
 	signal.Ignore(syscall.SIGPIPE)
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	context.AfterFunc(ctx, stop) // a second interrupt ends the process at once
+	stops := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // listening for it would undo nohup
+		stops = append(stops, syscall.SIGHUP)
+	}
+	ctx, _ := signal.NotifyContext(context.Background(), stops...)
+	// A second Ctrl-C ends the process at once. The other signals stay caught: a
+	// closing terminal and timeout(1) both send theirs twice, which would cut the cleaning up short.
+	context.AfterFunc(ctx, func() { signal.Reset(os.Interrupt) })
 	c := &cli{
 		stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, terminal: term.IsTerminal(int(os.Stdin.Fd())),
 		getenv: os.Getenv, now: time.Now, loadAWS: config.LoadDefaultConfig, progressEvery: 3 * time.Second,

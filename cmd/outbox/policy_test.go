@@ -55,8 +55,14 @@ func (r *rig) checkPolicy() {
 	}
 }
 
+// runMain is the variable that makes the test binary act as the CLI.
+const runMain = "OUTBOX_TEST_MAIN"
+
 // TestMain fails a run of all the tests in which some grant was never needed.
 func TestMain(m *testing.M) {
+	if os.Getenv(runMain) != "" {
+		main()
+	}
 	code := m.Run()
 	if code == 0 && flag.Lookup("test.run").Value.String()+flag.Lookup("test.skip").Value.String() == "" {
 		for grant, needed := range used.grants {

@@ -1,0 +1,46 @@
+//go:build unix
+
+package main
+
+import (
+	"os"
+	"os/exec"
+	"syscall"
+	"testing"
+)
+
+// tailProcess runs the real main as `outbox tail`, after a shell command.
+func (r *rig) tailProcess(before string) (*exec.Cmd, *output) {
+	cmd, out := exec.CommandContext(r.t.Context(), "sh", "-c", before+`; exec "$0" tail`, os.Args[0]), newOutput()
+	cmd.Env = append(r.Env(), runMain+"=1", "AWS_ENDPOINT_URL="+r.front.URL, "HOME="+r.t.TempDir())
+	cmd.Stdout, cmd.Stderr = out, out
+	must(r.t, cmd.Start())
+	out.await(r.t, "Listening")
+	return cmd, out
+}
+
+func TestOnlyASecondCtrlCCutsTheCleaningUpShort(t *testing.T) {
+	t.Parallel()
+	for _, sig := range []syscall.Signal{syscall.SIGTERM, syscall.SIGINT} {
+		r := newRig(t)
+		cmd, out := r.tailProcess(":")
+		r.before("DeleteQueue", func() { _ = cmd.Process.Signal(sig) })
+		must(t, cmd.Process.Signal(syscall.SIGTERM))
+		if err := cmd.Wait(); (err != nil) != (sig == syscall.SIGINT) {
+			t.Errorf("after a second signal, %s, it ended with %v:\n%s", sig, err, out)
+		}
+	}
+}
+
+func TestAHangUpUnderNohupStopsNothing(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	cmd, out := r.tailProcess(`trap "" HUP`)
+	must(t, cmd.Process.Signal(syscall.SIGHUP))
+	r.commit("a", "placed")
+	r.relay()
+	out.await(t, "placed")
+	must(t, cmd.Process.Signal(syscall.SIGTERM))
+	must(t, cmd.Wait())
+	r.wantNoTail()
+}
