@@ -27,7 +27,7 @@ type drill struct {
 }
 
 func newDrill(t *testing.T, faults ...string) *drill {
-	d := &drill{t: t, env: map[string]string{"OUTBOX_GRACE": "0s"}}
+	d := &drill{t: t, env: map[string]string{}}
 	d.stack = start(t, offline(), "local", "--listen", "127.0.0.1:0", "--grace", "0.5s", "--sweep-every", "100ms", "--fault", strings.Join(faults, ","))
 	t.Cleanup(func() { d.stack.exits(exitOK) })
 	d.stack.out.await(t, "/faults/")
@@ -124,7 +124,7 @@ var drills = map[string]func(*testing.T){
 		d := newDrill(t, "sweeper-off", "stream-drop")
 		d.emit("a", "placed")
 		d.run("doctor").exits(exitNotChecked, "index ok", "trigger not made", "schedule not made")
-		d.run("status").exits(exitUnhealthy, "1 overdue")
+		d.run("status --grace 0s").exits(exitUnhealthy, "1 overdue")
 		d.run("retry --all --yes").exits(exitOK, "Published 1")
 		d.arrives(local.Queue, "placed")
 		if strings.Contains(d.stack.err.String(), "SweepCompleted") {
@@ -148,7 +148,7 @@ var drills = map[string]func(*testing.T){
 	"iterator-age": func(t *testing.T) {
 		d := newDrill(t, "stream-stalled", "sweeper-off")
 		d.emit("a", "placed", "paid")
-		d.run("status").exits(exitUnhealthy, "waiting for the relay or the sweeper")
+		d.run("status --grace 0s").exits(exitUnhealthy, "waiting for the relay or the sweeper")
 		d.fault(http.MethodDelete, "sweeper-off")
 		d.logged(`"msg":"published"`)
 		d.arrives(local.Queue, "placed", "paid")
@@ -199,6 +199,13 @@ var drills = map[string]func(*testing.T){
 		d.run("replay a 1 --yes").exits(exitOK)
 		d.arrives(local.Queue, "placed")
 	},
+}
+
+func TestTheLocalStackTellsStatusItsGrace(t *testing.T) {
+	t.Parallel()
+	if got := newDrill(t).env["OUTBOX_GRACE"]; got != "500ms" {
+		t.Errorf("OUTBOX_GRACE is %q", got)
+	}
 }
 
 func TestRunbook(t *testing.T) {

@@ -30,6 +30,8 @@ const (
 	SecretKey = "local"
 )
 
+const servesOnly = "the local stack serves only DynamoDB, SQS and part of SNS"
+
 // maxRequest is DynamoDB's limit, the largest of the three services'.
 const maxRequest = 16 << 20
 
@@ -145,13 +147,16 @@ func (e *Emulator) serveAWS(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	var req request
-	switch target, operation, _ := strings.Cut(r.Header.Get("X-Amz-Target"), "."); target {
-	case dynamoTarget:
+	switch target, operation, _ := strings.Cut(r.Header.Get("X-Amz-Target"), "."); {
+	case target == dynamoTarget:
 		req = e.dynamoRequest(operation, body)
-	case sqsTarget:
+	case target == sqsTarget:
 		req = e.sqsRequest(operation, body, r.Host)
-	default:
+	case strings.HasPrefix(r.Header.Get("Content-Type"), "application/x-www-form-urlencoded"):
 		req = e.snsRequest(body)
+	default: // Most other services read their errors as JSON.
+		respond(w, "", nil, refuse("UnknownOperationException", servesOnly))
+		return
 	}
 	_, credential, _ := strings.Cut(r.Header.Get("Authorization"), "Credential=")
 	caller, _, _ := strings.Cut(credential, "/")

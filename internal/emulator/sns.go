@@ -77,7 +77,7 @@ func (e *Emulator) serveSNS(operation, arn string, form url.Values) (any, error)
 	}
 	serve, ok := topicOperations[operation]
 	if !ok {
-		return nil, refuse("InvalidAction", "the local stack serves DynamoDB, SQS and part of SNS, and not the action %q", operation)
+		return nil, refuse("InvalidAction", servesOnly+", and not the action %q", operation)
 	}
 	t, err := e.topics.find(arn)
 	if err != nil {

@@ -141,6 +141,9 @@ func (s *Stack) Env() []string {
 		settings.EnvTopicARN + "=" + TopicARN,
 		"OUTBOX_QUEUE_URL=" + s.QueueURL(Queue),
 	}
+	if s.options.Grace > 0 {
+		env = append(env, settings.EnvGrace+"="+s.options.Grace.String())
+	}
 	if s.options.Routes != "" {
 		env = append(env, settings.EnvRoutes+"="+s.options.Routes)
 	}
