@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -40,8 +41,8 @@ func TestDoctorFindsEachFaultAndSaysHowToFixIt(t *testing.T) {
 			in.GlobalSecondaryIndexes[0].Projection = &types.Projection{ProjectionType: types.ProjectionTypeKeysOnly}
 		}), "[index ttl]", "[]", exitUnhealthy},
 		"no stream":      {withTable(func(in *dynamodb.CreateTableInput) { in.StreamSpecification = nil }), "[stream ttl]", "[trigger]", exitUnhealthy},
-		"standard topic": {withTopic(emulator.TopicARN("plain")), "[topic]", "[]", exitUnhealthy},
-		"no route topic": {func(r *rig) { r.mocks.outputs["Routes"] = "a=" + emulator.TopicARN("gone.fifo") }, "[topic]", "[]", exitUnhealthy},
+		"standard topic": {withTopic(emulator.TopicARN("plain")), "[topic]", "[subscriber]", exitUnhealthy},
+		"no route topic": {func(r *rig) { r.mocks.outputs["Routes"] = "a=" + emulator.TopicARN("gone.fifo") }, "[topic]", "[subscriber]", exitUnhealthy},
 		"only a tail": {func(r *rig) {
 			made, err := r.SNS.CreateTopic(t.Context(), &sns.CreateTopicInput{Name: aws.String("new.fifo"), Attributes: map[string]string{"FifoTopic": "true"}})
 			must(t, err)
@@ -76,4 +77,12 @@ func TestDoctorWithoutAStackDoesNotGuess(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	r.run("doctor").exits(exitNotChecked, "topic ok "+local.TopicARN, "trigger not made several", "schedule not made", "Fix: Give --stack")
+}
+
+func TestDoctorSaysThatTheLocalStackHasNoLambda(t *testing.T) {
+	t.Parallel()
+	p := newDrill(t).run("doctor --schedule any").exits(exitNotChecked, "trigger not made", "schedule not made")
+	if strings.Count(p.out.String(), "the local stack serves") != 2 {
+		t.Errorf("printed:\n%s", p.out)
+	}
 }

@@ -53,6 +53,7 @@ func TestTheOperatorsOwnMistakeMarksNoEventFailed(t *testing.T) {
 	r.Inject(emulator.Fault{Operation: "PublishBatch", Caller: operator, Code: "AuthorizationError", Status: 403})
 	r.run("retry", "--all", "-y").exits(exitUnhealthy, "a 1 placed pending", "AuthorizationError")
 	r.wantStatus("a", 1, event.Pending)
+	r.run("status", "--grace", "0s").exits(exitUnhealthy, "sweeper, after rejected: no")
 	_, err := r.Sweep(t.Context())
 	must(t, err)
 	r.wantSent(local.TopicARN, "a", "[1 2]")
@@ -92,6 +93,28 @@ func TestRetryAllMovesEveryKeyThatCanMove(t *testing.T) {
 	r.wantSent(local.TopicARN, "stuck", "[]")
 	r.wantSent(local.TopicARN, "unindexed", "[1 2 3 4 5 6 7 8 9 10 11 12]")
 	r.run("retry", "--all", "a").exits(exitUsage)
+}
+
+func TestRetryAllDoesNotCallANewEventBlocked(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	must(t, r.SetFault(emulator.TopicRejects+"=bad"))
+	r.commit("stuck", "bad")
+	r.commit("new", "bad") // as if committed during the retry, and not yet relayed
+	r.edit("new", 1, item.Item{item.CreatedAt: item.Millis(r.Now().Add(50 * time.Second))})
+	if p := r.run("retry", "--all", "-y").exits(exitUnhealthy, "stuck 1 bad"); strings.Contains(p.out.String(), "new") {
+		t.Errorf("printed:\n%s", p.out)
+	}
+}
+
+func TestRetrySaysSoWhenItPublishedButCouldNotRecordIt(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.commit("a", "placed")
+	for _, operation := range []string{"BatchWriteItem", "UpdateItem"} {
+		r.Inject(emulator.Fault{Operation: operation, Caller: operator, Code: "AccessDeniedException"})
+	}
+	r.run("retry", "a", "-y").exits(exitUnhealthy, "Published 1", "AccessDenied")
 }
 
 func TestDiscardKeepsTheReasonAndLetsTheRestFollow(t *testing.T) {

@@ -132,16 +132,17 @@ func (o *Outbox) checkTTL(ctx context.Context) Check {
 
 func (o *Outbox) checkTopic(ctx context.Context, arn string) []Check {
 	const fix = "Use the stack's TopicArn output; for a route, create the FIFO topic or correct Routes."
+	unknown := Check{"subscriber", NotMade, "there is no topic to ask", ""}
 	if arn == "" {
-		return []Check{{"topic", NotMade, "no topic was given", "Give --stack or --topic."}}
+		return []Check{{"topic", NotMade, "no topic was given", "Give --stack or --topic."}, unknown}
 	}
 	if err := topic.CheckARN(arn); err != nil {
-		return []Check{problem("topic", err.Error(), fix)}
+		return []Check{problem("topic", err.Error(), fix), unknown}
 	}
 	out, err := o.sns.GetTopicAttributes(ctx, &sns.GetTopicAttributesInput{TopicArn: &arn}, topic.InRegionOf(arn))
 	switch {
 	case item.Code(err) == "NotFound":
-		return []Check{problem("topic", arn+" does not exist", fix)}
+		return []Check{problem("topic", arn+" does not exist", fix), unknown}
 	case err != nil:
 		return []Check{unanswered("topic", "sns:GetTopicAttributes", err), o.checkSubscribers(ctx, arn)}
 	}

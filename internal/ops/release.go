@@ -118,7 +118,7 @@ func (o *Outbox) Retry(ctx context.Context, head *event.Event) (*Moved, error) {
 // RetryAll makes every parked and failed event due, and publishes the whole
 // backlog. The result is valid with an error.
 func (o *Outbox) RetryAll(ctx context.Context) (*Moved, error) {
-	m := o.mover()
+	m, began := o.mover(), o.now()
 	// Releasing comes first: a run that finds a key held does not look at it again.
 	if err := m.releaseAll(ctx); err != nil {
 		return &m.Moved, err
@@ -127,8 +127,8 @@ func (o *Outbox) RetryAll(ctx context.Context) (*Moved, error) {
 	if err != nil || out.Err == nil && out.Waiting+len(out.Unfinished) == 0 {
 		return &m.Moved, err
 	}
-	// An event that was just released is blocked even within its grace period.
-	status, err := o.status(ctx, maxReported, func(*event.State) bool { return true })
+	// What this run should have published is blocked even within its grace period. What came since is not.
+	status, err := o.status(ctx, maxReported, func(s *event.State) bool { return o.stuck(s) || !s.CreatedAt.After(began) })
 	if err != nil {
 		return &m.Moved, err
 	}

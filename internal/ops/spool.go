@@ -7,7 +7,6 @@ import (
 	"hash/maphash"
 	"io"
 	"os"
-	"sync"
 )
 
 const buckets = 128
@@ -22,7 +21,6 @@ type span struct {
 // every key must be remembered to its end: here on disk, in buckets that are
 // read back one at a time.
 type spool struct {
-	mu      sync.Mutex
 	seed    maphash.Seed
 	buckets [buckets]*bucket
 }
@@ -36,8 +34,6 @@ type bucket struct {
 func newSpool() *spool { return &spool{seed: maphash.MakeSeed()} }
 
 func (s *spool) add(sp span) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	i := maphash.String(s.seed, sp.Key) % buckets
 	if s.buckets[i] == nil {
 		file, err := os.CreateTemp("", "outbox-replay-")

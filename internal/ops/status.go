@@ -143,6 +143,9 @@ func (o *Outbox) blocked(ctx context.Context, hint event.Ref) (Blocked, error) {
 	b := Blocked{Head: head, Waiting: max(last.Seq-head.Seq, 0), Cause: head.LastError}
 	if head.Status == event.Pending {
 		b.Cause = "waiting for the relay or the sweeper"
+		if head.LastError != "" { // a retry released it
+			b.Cause += ", after " + head.LastError
+		}
 	}
 	head.Data, head.Stored = "", nil // many are kept
 	return b, nil
