@@ -45,7 +45,7 @@ func (c *cli) emitCommand() *cobra.Command {
 		if f.Changed("file") {
 			input, err := c.copyInput(ctx, *file)
 			if err != nil {
-				return fmt.Errorf("nothing was committed: %w", err)
+				return exitf(exitUsage, "nothing was committed: %w", err)
 			}
 			defer input.remove()
 			lines = input.lines

@@ -42,6 +42,9 @@ func (c *cli) listCommand() *cobra.Command {
 func parseStatuses(names []string) ([]event.Status, error) {
 	var statuses []event.Status
 	all := false
+	if len(names) == 0 {
+		return nil, exitf(exitUsage, "--status is empty")
+	}
 	for _, name := range names {
 		switch name = strings.ToLower(strings.TrimSpace(name)); {
 		case !slices.Contains(statusNames, name):

@@ -21,7 +21,7 @@ func (c *cli) localCommand() *cobra.Command {
 			o.Listen = cmp.Or(strings.TrimSpace(o.Listen), local.DefaultListen)
 			stack, err := local.Start(o)
 			if err != nil {
-				return err
+				return exitError{err, exitUsage}
 			}
 			defer stack.Close()
 			c.say("# The local stack is ready. To use it from another shell:")

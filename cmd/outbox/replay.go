@@ -14,6 +14,8 @@ import (
 
 const inboxNote = "Consumers that use the inbox drop the events that they have already handled."
 
+var errFromSeq = exitf(exitUsage, "--from-seq needs a number from 1, and a key without a SEQ")
+
 func (c *cli) replayCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "replay [KEY [SEQ] | ID] [--since TIME] [--until TIME]", Short: "Send published events again, to every subscriber",
@@ -31,7 +33,7 @@ func (c *cli) replayCommand() *cobra.Command {
 		case !which.given(args) && filter.Since.IsZero() && filter.Until.IsZero():
 			return exitf(exitUsage, "give a key, an event, or a time range with --since and --until")
 		case *fromSeq < 1 || *fromSeq > 1 && len(args) != 1:
-			return exitf(exitUsage, "--from-seq needs a number from 1, and a key without a SEQ")
+			return errFromSeq
 		}
 		if err := needTopic(o); err != nil {
 			return err
@@ -54,10 +56,13 @@ func (c *cli) planReplay(ctx context.Context, o *ops.Outbox, which selector, arg
 	if err != nil {
 		return nil, err
 	}
-	if e != nil {
-		return o.PlanReplay(ctx, key, e.Seq, e.Seq, filter)
+	switch {
+	case e == nil:
+		return o.PlanReplay(ctx, key, fromSeq, ops.End, filter)
+	case fromSeq > 1:
+		return nil, errFromSeq
 	}
-	return o.PlanReplay(ctx, key, fromSeq, ops.End, filter)
+	return o.PlanReplay(ctx, key, e.Seq, e.Seq, filter)
 }
 
 func (c *cli) replay(ctx context.Context, o *ops.Outbox, plan *ops.Replay, ask consent) error {
@@ -89,7 +94,7 @@ func (c *cli) replay(ctx context.Context, o *ops.Outbox, plan *ops.Replay, ask c
 		t.flush()
 	}
 	if err == nil && len(stopped) > 0 {
-		err = fmt.Errorf("%s stopped; go on with `outbox replay KEY --from-seq SEQ`", count(len(stopped), "key"))
+		err = fmt.Errorf("%s stopped; go on with `outbox replay KEY --from-seq SEQ` and the same --type, --since and --until", count(len(stopped), "key"))
 	}
 	return err
 }

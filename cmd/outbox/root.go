@@ -30,6 +30,8 @@ const (
 	exitInterrupted = 130
 )
 
+func init() { cobra.EnableCaseInsensitive = true }
+
 // exitError is an error with an exit code other than exitFailed.
 type exitError struct {
 	error

@@ -29,9 +29,9 @@ func TestTheCommandLineHelps(t *testing.T) {
 	start(t, offline(), "__complete", "list", "--status", "").exits(exitOK, "parked")
 	start(t, offline(), "stats").exits(exitUsage, "Did you mean this? status")
 	start(t, offline(), "list", "--since", "yesterday").exits(exitUsage, "15m, 2h or 7d", "outbox list --help")
-	start(t, offline(), "status").exits(exitUsage, "give --stack or --table, or set OUTBOX_TABLE")
+	start(t, offline(), "Status").exits(exitUsage, "give --stack or --table, or set OUTBOX_TABLE")
 	start(t, offline(), "status", "--table", "outbox").exits(exitUsage, "no AWS Region")
-	start(t, offline(), "local", "--listen", "127.0.0.1:0", "--fault", "fire").exits(exitFailed, "topic-down")
+	start(t, offline(), "local", "--listen", "127.0.0.1:0", "--fault", "fire").exits(exitUsage, "topic-down")
 }
 
 func TestSettingsComeFromFlagsThenTheStackOrElseTheEnvironment(t *testing.T) {
@@ -43,7 +43,6 @@ func TestSettingsComeFromFlagsThenTheStackOrElseTheEnvironment(t *testing.T) {
 	r.run("retry", "a", "--dry-run", "--stack", "prod").exits(exitOK, "no routes")
 	r.run("retry", "a", "--dry-run", "--stack", "prod", "--routes", "x="+paymentsARN).exits(exitOK, "x to")
 
-	r.run("status", "--stack", "").exits(exitUsage, "--stack is empty")
 	r.run("status", "--stack", "nope").exits(exitFailed, "does not exist")
 	r.run("status", "--table", "nope").exits(exitFailed, `table "nope" does not exist`)
 	r.run("retry", "a", "--retention", "5m").exits(exitUsage, "--retention:", "too short")
@@ -58,6 +57,20 @@ func TestSettingsComeFromFlagsThenTheStackOrElseTheEnvironment(t *testing.T) {
 		if _, ok := outputs[name]; !ok {
 			t.Errorf("the template has no output %s", name)
 		}
+	}
+}
+
+func TestAFlagThatWouldBeIgnoredIsRefused(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	id := r.commit("a", "placed")[0].ID
+	r.relay()
+	for _, command := range []string{
+		"status --stack=", "forget a -y --profile=", "forget a -y --region=", "forget a -y --endpoint-url=",
+		"replay -y --since 1h --id=", "replay -y --since 1h --type=", "retry -y --all --id=", "emit --type a --key=",
+		"list --status=", "list --type *.placed", "replay -y --from-seq 2 " + id,
+	} {
+		r.run(strings.Fields(command)...).exits(exitUsage)
 	}
 }
 
@@ -84,8 +97,11 @@ func TestTheSDKsOwnSettingsApply(t *testing.T) {
 	if r.Calls()[emulator.Call{Caller: "oncall", Operation: "Scan"}] == 0 {
 		t.Error("the profile was not used")
 	}
+	run("emit", "--file", file+".none").exits(exitUsage, "nothing was committed")
 	// Only the front serves stacks.
 	run("status", "--stack", "nope", "--endpoint-url", r.front.URL, "--region", "EU-west-1").exits(exitFailed, "in eu-west-1", "Stack does not exist")
+	must(t, os.WriteFile(file, nil, 0o600))
+	run("status").exits(exitUsage, "oncall")
 }
 
 func TestTimesAsPeopleTypeThem(t *testing.T) {

@@ -21,7 +21,7 @@ func (c *cli) tailCommand() *cobra.Command {
 	typeFlag(cmd, &filter)
 	key := cmd.Flags().String("key", "", "only events of this `KEY`")
 	left := cmd.Flags().Uint("count", 0, "stop after `N` events")
-	return c.outboxCommand(cmd, []setting{topicSetting}, func(ctx context.Context, o *ops.Outbox, _ []string) error {
+	return c.awsCommand(cmd, []setting{topicSetting}, func(ctx context.Context, o *ops.Outbox, _ []string) error {
 		if err := needTopic(o); err != nil {
 			return err
 		}

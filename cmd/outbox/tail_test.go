@@ -36,6 +36,7 @@ func TestTailPrintsEventsTakesNoneAndCleansUpWhenInterrupted(t *testing.T) {
 		}
 		return forward(request)
 	})
+	delete(r.env, "OUTBOX_TABLE") // it needs none
 	p := r.run("tail", "--key", "a")
 	p.err.await(t, "Listening")
 	r.commit("b", "placed")

@@ -41,13 +41,20 @@ type target struct {
 	outputs                          map[string]string // of stack
 }
 
-// outboxCommand completes a command that works on a deployed outbox and uses some settings beside its table.
-func (c *cli) outboxCommand(cmd *cobra.Command, uses []setting, run func(context.Context, *ops.Outbox, []string) error) *cobra.Command {
+type runner = func(ctx context.Context, o *ops.Outbox, args []string) error
+
+// outboxCommand is awsCommand for a command that uses the table, and perhaps other settings.
+func (c *cli) outboxCommand(cmd *cobra.Command, others []setting, run runner) *cobra.Command {
+	return c.awsCommand(cmd, append([]setting{tableSetting}, others...), run)
+}
+
+// awsCommand completes a command that works on a deployed outbox.
+func (c *cli) awsCommand(cmd *cobra.Command, uses []setting, run runner) *cobra.Command {
 	f := cmd.Flags()
 	f.SortFlags = false
 	f.BoolVar(&c.json, "json", false, "print JSON, one value a line")
 	f.StringVar(&c.target.stack, "stack", "", "take the settings from the CloudFormation stack `NAME`")
-	for _, s := range append([]setting{tableSetting}, uses...) {
+	for _, s := range uses {
 		f.String(s.flag, "", s.usage+" (default: the stack's, or $"+s.env+")")
 	}
 	f.StringVar(&c.target.profile, "profile", "", "the AWS profile's `NAME`")
@@ -65,14 +72,21 @@ func (c *cli) outboxCommand(cmd *cobra.Command, uses []setting, run func(context
 }
 
 func (c *cli) connect(cmd *cobra.Command) (*ops.Outbox, error) {
+	// As from an unset shell variable. Going on without one of these could reach
+	// another account or outbox, take in more events, or lose an event's order.
+	for _, name := range []string{"stack", "profile", "region", "endpoint-url", "id", "key"} {
+		if f := cmd.Flags().Lookup(name); f != nil && f.Changed && strings.TrimSpace(f.Value.String()) == "" {
+			return nil, exitf(exitUsage, "--%s is empty", name)
+		}
+	}
 	t := &c.target
 	cfg, err := c.loadAWS(cmd.Context(),
 		config.WithSharedConfigProfile(strings.TrimSpace(t.profile)), config.WithRegion(strings.ToLower(strings.TrimSpace(t.region))),
 		config.WithBaseEndpoint(strings.TrimSpace(t.endpoint)), config.WithHTTPClient(awshttp.NewBuildableClient().WithTimeout(httpTimeout)))
 	if err != nil {
-		return nil, err
+		return nil, exitError{err, exitUsage}
 	}
-	if t.stack = strings.TrimSpace(t.stack); cmd.Flags().Changed("stack") {
+	if t.stack = strings.TrimSpace(t.stack); t.stack != "" {
 		if t.outputs, err = readStack(cmd.Context(), cfg, t.stack); err != nil {
 			return nil, err
 		}
@@ -93,10 +107,7 @@ func (c *cli) connect(cmd *cobra.Command) (*ops.Outbox, error) {
 var errNoRegion = exitf(exitUsage, "no AWS Region: give --region or --profile, or set AWS_REGION")
 
 func readStack(ctx context.Context, cfg aws.Config, name string) (map[string]string, error) {
-	switch {
-	case name == "": // as from an unset shell variable; falling back could reach another outbox
-		return nil, exitf(exitUsage, "--stack is empty")
-	case cfg.Region == "":
+	if cfg.Region == "" {
 		return nil, errNoRegion
 	}
 	outputs, err := ops.Stack(ctx, cfg, name)
@@ -138,7 +149,7 @@ func (c *cli) settings(cmd *cobra.Command) (settings.Settings, error) {
 		}
 		return err
 	})
-	if s.Table, _ = c.lookup(cmd, tableSetting); s.Table == "" {
+	if s.Table, _ = c.lookup(cmd, tableSetting); s.Table == "" && cmd.Flags().Lookup(tableSetting.flag) != nil {
 		errs = append(errs, tableSetting.missing())
 	}
 	return s, errors.Join(errs...)
