@@ -480,6 +480,26 @@ Resources:
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
       OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
 
+  # OldestAgeAlarm misses an outage that begins while a parked event holds it on, and one whose events soon expire.
+  PublishFailingAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-publish-failing
+      AlarmDescription: !Sub >-
+        Publishing keeps failing. Run `outbox status --stack ${AWS::StackName}` for the causes. See docs/runbook.md.
+      Namespace: DynamoOutbox
+      MetricName: Failed
+      Dimensions: [{Name: Table, Value: !Ref Table}]
+      Statistic: Sum
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      Period: 60
+      DatapointsToAlarm: 4
+      EvaluationPeriods: 6
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+
   SweeperSilentAlarm:
     Type: AWS::CloudWatch::Alarm
     Metadata:
@@ -627,8 +647,8 @@ Resources:
         - |
           {"widgets": [
             {"type": "alarm", "width": 24, "height": 3, "properties": {"title": "Alarms", "alarms": [
-              "${OldestAgeAlarm.Arn}", "${ParkedAlarm.Arn}", "${SweeperSilentAlarm.Arn}", "${SweeperPublishingAlarm.Arn}",
-              "${IteratorAgeAlarm.Arn}", "${StreamDeadLetterAlarm.Arn}"${QueueAlarms}]}},
+              "${OldestAgeAlarm.Arn}", "${ParkedAlarm.Arn}", "${PublishFailingAlarm.Arn}", "${SweeperSilentAlarm.Arn}",
+              "${SweeperPublishingAlarm.Arn}", "${IteratorAgeAlarm.Arn}", "${StreamDeadLetterAlarm.Arn}"${QueueAlarms}]}},
             {"type": "metric", "width": 8, "height": 6, "properties": {
               "title": "Published", "region": "${AWS::Region}", "period": 60, "stat": "Sum", "metrics": [
                 ["DynamoOutbox", "PublishedByRelay", "Table", "${Table}"],

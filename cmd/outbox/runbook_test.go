@@ -120,6 +120,16 @@ var drills = map[string]func(*testing.T){
 		d.arrives(local.Queue, "paid")
 		d.run("status").exits(exitOK)
 	},
+	"publish-failing": func(t *testing.T) {
+		d := newDrill(t, "topic-throttled", "sweeper-off")
+		d.emit("a", "placed")
+		d.logged(`"Failed":1,"Parked":0,"PublishedByRelay":0`)
+		d.fault(http.MethodDelete, "sweeper-off")
+		d.logged(`"Backlog":1,"Expired":0,"Failed":1`)
+		d.run("status").exits(exitUnhealthy, "Throttled")
+		d.fault(http.MethodDelete, "topic-throttled")
+		d.arrives(local.Queue, "placed")
+	},
 	"sweeper-silent": func(t *testing.T) {
 		d := newDrill(t, "sweeper-off", "stream-drop")
 		d.emit("a", "placed")
