@@ -103,3 +103,9 @@ func TestAnEmitThatStopsSaysWhatWasCommitted(t *testing.T) {
 		}
 	}
 }
+
+func TestEmitReadsFilesThatWereJoined(t *testing.T) {
+	t.Parallel()
+	file := "\ufeff" + `{"type":"placed"}` + "\r\n"
+	newRig(t).pipe(file+file, "emit", "--file", "-", "--dry-run").exits(exitOK, "2 events")
+}

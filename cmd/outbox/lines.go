@@ -79,7 +79,8 @@ func (in *input) lines(yield func(line, error) bool) {
 	scanner.Buffer(nil, maxLine)
 	number := 1
 	for ; scanner.Scan(); number++ {
-		if raw := bytes.TrimSpace(scanner.Bytes()); len(raw) > 0 {
+		// Files that were joined bring their byte-order marks along.
+		if raw := bytes.TrimSpace(bytes.TrimPrefix(scanner.Bytes(), []byte("\ufeff"))); len(raw) > 0 {
 			e, err := parseLine(raw, in.now)
 			if !yield(line{e, number, len(raw)}, err) {
 				return

@@ -19,7 +19,7 @@ func TestReplayReallyArrivesWithItsOwnIDsAndChangesNoItem(t *testing.T) {
 	r := newRig(t)
 	id := r.commit("a", "placed", "payment.taken", "shipped", "stale")[0].ID
 	r.relay()
-	r.edit("a", 4, item.Item{item.ExpiresAt: item.N(1)})
+	r.edit("a", 4, item.Item{item.ExpiresAt: item.Millis(r.Now().Add(-time.Minute))})
 	r.commit("a", "unpublished")
 	before := r.snapshot()
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"strings"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/smithy-go/logging"
 
 	"github.com/dynamooutbox/dynamo-outbox/internal/emulator"
 	"github.com/dynamooutbox/dynamo-outbox/internal/local"
@@ -68,7 +70,7 @@ func TestAFlagThatWouldBeIgnoredIsRefused(t *testing.T) {
 	for _, command := range []string{
 		"status --stack=", "forget a -y --profile=", "forget a -y --region=", "forget a -y --endpoint-url=",
 		"replay -y --since 1h --id=", "replay -y --since 1h --type=", "retry -y --all --id=", "emit --type a --key=",
-		"list --status=", "list --type *.placed", "replay -y --from-seq 2 " + id,
+		"status --endpoint-url localhost:1", "list --status=", "list --type *.placed", "replay -y --from-seq 2 " + id,
 	} {
 		r.run(strings.Fields(command)...).exits(exitUsage)
 	}
@@ -90,7 +92,13 @@ func TestTheSDKsOwnSettingsApply(t *testing.T) {
 	t.Setenv("AWS_ENDPOINT_URL", r.URL)
 	run := func(args ...string) *process {
 		c := r.cli()
-		c.loadAWS = config.LoadDefaultConfig
+		c.loadAWS = func(ctx context.Context, options ...func(*config.LoadOptions) error) (aws.Config, error) {
+			cfg, err := config.LoadDefaultConfig(ctx, options...)
+			if err == nil && cfg.Logger != (logging.Nop{}) {
+				t.Error("the SDK may write to the terminal")
+			}
+			return cfg, err
+		}
 		return start(t, c, append(args, "--profile", "oncall")...)
 	}
 	run("status", "--table", local.Table).exits(exitOK)

@@ -13,6 +13,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/smithy-go/logging"
 	"github.com/spf13/cobra"
 
 	"github.com/dynamooutbox/dynamo-outbox/internal/ops"
@@ -80,7 +81,11 @@ func (c *cli) connect(cmd *cobra.Command) (*ops.Outbox, error) {
 		}
 	}
 	t := &c.target
-	cfg, err := c.loadAWS(cmd.Context(),
+	if t.endpoint != "" && !strings.Contains(t.endpoint, "://") {
+		return nil, exitf(exitUsage, "--endpoint-url %q does not start with http:// or https://", t.endpoint)
+	}
+	// The SDK's own warnings are about its connections, and would come out unescaped, even over a question.
+	cfg, err := c.loadAWS(cmd.Context(), config.WithLogger(logging.Nop{}),
 		config.WithSharedConfigProfile(strings.TrimSpace(t.profile)), config.WithRegion(strings.ToLower(strings.TrimSpace(t.region))),
 		config.WithBaseEndpoint(strings.TrimSpace(t.endpoint)), config.WithHTTPClient(awshttp.NewBuildableClient().WithTimeout(httpTimeout)))
 	if err != nil {
