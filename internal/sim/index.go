@@ -110,7 +110,7 @@ func (ix *index) check(table, name *string) error {
 	if aws.ToString(name) != item.Index {
 		unsupported("a Query or Scan that is not on the index")
 	}
-	if own, _, _ := strings.Cut(*table, "@"); own != ix.table {
+	if own, _, _ := strings.Cut(*table, "."); own != ix.table {
 		return &types.ResourceNotFoundException{}
 	}
 	return nil

@@ -30,7 +30,7 @@ type address struct {
 
 // Alias is another name for a table. One process queues its commits by table
 // name, so producers need names of their own to race as separate processes do.
-func Alias(table, user string) string { return table + "@" + user }
+func Alias(table, user string) string { return table + "." + user }
 
 // locate finds the items of a request, which takes 1 to limit distinct ones.
 func (c *Cloud) locate(limit, n int, at func(i int) (table string, key item.Item)) ([]address, error) {
@@ -40,7 +40,7 @@ func (c *Cloud) locate(limit, n int, at func(i int) (table string, key item.Item
 	all := make([]address, n)
 	for i := range all {
 		table, key := at(i)
-		table, _, _ = strings.Cut(table, "@")
+		table, _, _ = strings.Cut(table, ".")
 		ref, ok := item.RefOf(key)
 		switch all[i] = (address{table, ref}); {
 		case c.tables[table] == nil:
