@@ -5,6 +5,7 @@ package main
 import (
 	"os"
 	"os/exec"
+	"os/signal"
 	"syscall"
 	"testing"
 )
@@ -21,12 +22,21 @@ func (r *rig) tailProcess(before string) (*exec.Cmd, *output) {
 
 func TestOnlyASecondCtrlCCutsTheCleaningUpShort(t *testing.T) {
 	t.Parallel()
+	if signal.Ignored(os.Interrupt) {
+		t.Skip("the CLI would inherit an ignored Ctrl-C, as in a background job")
+	}
 	for _, sig := range []syscall.Signal{syscall.SIGTERM, syscall.SIGINT} {
 		r := newRig(t)
 		cmd, out := r.tailProcess(":")
-		r.before("DeleteQueue", func() { _ = cmd.Process.Signal(sig) })
+		ended := make(chan struct{})
+		r.before("DeleteQueue", func() {
+			if _ = cmd.Process.Signal(sig); sig == syscall.SIGINT {
+				<-ended // or the reply could overtake the signal
+			}
+		})
 		must(t, cmd.Process.Signal(syscall.SIGTERM))
-		if err := cmd.Wait(); (err != nil) != (sig == syscall.SIGINT) {
+		err := cmd.Wait()
+		if close(ended); (err != nil) != (sig == syscall.SIGINT) {
 			t.Errorf("after a second signal, %s, it ended with %v:\n%s", sig, err, out)
 		}
 	}
