@@ -42,7 +42,7 @@ func (o Orders) Place(ctx context.Context, id string) error {
 // Pay marks an order as paid. A client may repeat the request under the same ID.
 func (o Orders) Pay(ctx context.Context, requestID, id string, p Payment) error {
 	tx := o.Box.Begin()
-	tx.Once("pay/" + requestID)
+	tx.Once("pay/" + id + "/" + requestID)
 	tx.Add(types.TransactWriteItem{Update: &types.Update{
 		TableName:                 &o.Table,
 		Key:                       attrs{"id": text(id)},

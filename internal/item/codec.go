@@ -3,6 +3,7 @@ package item
 import (
 	"fmt"
 	"maps"
+	"strconv"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
@@ -66,8 +67,12 @@ func textFields(e *event.Event) [7]textField {
 	}
 }
 
+// MinMillis, in 1973, is the earliest time that is believed. A smaller number is
+// surely seconds, and as an expiry it would silently drop its event.
+const MinMillis = 1e11
+
 // DecodeState reads an index entry, or the same attributes of a whole item.
-// A time that is not a whole number counts as absent, which makes the event due.
+// A time that makes no sense counts as absent, which makes the event due.
 func DecodeState(it Item) (event.State, bool) {
 	ref, ok := RefOf(it)
 	return event.State{
@@ -80,9 +85,10 @@ func DecodeState(it Item) (event.State, bool) {
 }
 
 func timeOf(it Item, name string) time.Time {
-	// Other languages write 0 for a time that is not set.
-	if ms, ok := Int(it, name); ok && ms > 0 {
-		return time.UnixMilli(ms)
+	if n, ok := it[name].(*types.AttributeValueMemberN); ok {
+		if ms, err := strconv.ParseFloat(n.Value, 64); err == nil && ms >= MinMillis && ms < 1<<53 {
+			return time.UnixMilli(int64(ms))
+		}
 	}
 	return time.Time{}
 }
@@ -110,6 +116,10 @@ func Decode(it Item) *event.Event {
 		e.Data, e.Binary = string(b.Value), true
 	} else if s, ok := member[*types.AttributeValueMemberS](e, it, Data, "a string or binary"); ok {
 		e.Data = s.Value
+	}
+	// Other languages write 0 for a time that is not set.
+	if n, ok := member[*types.AttributeValueMemberN](e, it, ExpiresAt, "a number"); ok && n.Value != "0" && e.ExpiresAt.IsZero() {
+		e.Defect = fmt.Errorf("attribute %q is %s, which is not a time in epoch milliseconds", ExpiresAt, n.Value)
 	}
 	if b, ok := member[*types.AttributeValueMemberBOOL](e, it, Plain, "a boolean"); ok {
 		e.Plain = b.Value

@@ -90,6 +90,16 @@ func TestWrongTypeIsADefectAndNullIsAbsent(t *testing.T) {
 	}
 }
 
+func TestExpiryInSecondsIsADefectAndNotALoss(t *testing.T) {
+	for value, want := range map[string]string{"1798859045": "defect", "-1": "defect", "0": "none", "1798859045006.25": "time"} {
+		it := Encode(sample("1"))
+		it[ExpiresAt] = &types.AttributeValueMemberN{Value: value}
+		if e := Decode(it); (e.Defect != nil) != (want == "defect") || e.ExpiresAt.IsZero() == (want == "time") {
+			t.Errorf("%s: expiry %v, defect %v", value, e.ExpiresAt, e.Defect)
+		}
+	}
+}
+
 func TestOtherItemsAreNotEvents(t *testing.T) {
 	order := Item{PK: S("order"), Seq: N(1), Status: S("pending"), ID: S("7")}
 	for _, it := range []Item{nil, Counter("k", 1), Guard("a", "b", time.Now()), order} {

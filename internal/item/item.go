@@ -3,6 +3,9 @@
 package item
 
 import (
+	"errors"
+	"fmt"
+	"regexp"
 	"strconv"
 	"time"
 
@@ -46,6 +49,19 @@ const (
 	Reason      = "reason"
 	TTL         = "ttl"
 )
+
+var tableName = regexp.MustCompile(`^(arn:[\w:-]+:table/)?[\w.-]{3,}$`)
+
+// CheckTableName says why DynamoDB would take name for neither a table's name nor its ARN.
+func CheckTableName(name string) error {
+	if name == "" {
+		return errors.New("not set")
+	}
+	if !tableName.MatchString(name) {
+		return fmt.Errorf("%s is not a table name, which is 3 or more of A-Z, a-z, 0-9, '_', '-' and '.'", event.Quote(name))
+	}
+	return nil
+}
 
 // TableDefinition is the table of template.yaml, less its TTL setting, which
 // CreateTable does not take.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/dynamooutbox/dynamo-outbox/internal/engine"
+	"github.com/dynamooutbox/dynamo-outbox/internal/item"
 	"github.com/dynamooutbox/dynamo-outbox/internal/table"
 	"github.com/dynamooutbox/dynamo-outbox/internal/topic"
 )
@@ -49,9 +50,7 @@ func Load(getenv func(string) string) (Settings, error) {
 		}
 	}
 	s := Settings{Table: get(EnvTable), TopicARN: get(EnvTopicARN)}
-	if s.Table == "" {
-		check(EnvTable, errors.New("not set"))
-	}
+	check(EnvTable, item.CheckTableName(s.Table))
 	if s.TopicARN == "" {
 		check(EnvTopicARN, errors.New("not set"))
 	} else {

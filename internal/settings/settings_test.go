@@ -30,6 +30,7 @@ func TestDefaultsAndStraySpaces(t *testing.T) {
 func TestBadSettingIsNamed(t *testing.T) {
 	for _, c := range [][3]string{
 		{EnvTable, "", "not set"},
+		{EnvTable, "my table!", "not a table name"},
 		{EnvTopicARN, "", "not set"},
 		{EnvTopicARN, arn + "standard", "FIFO"},
 		{EnvGrace, "60", "not a duration"},

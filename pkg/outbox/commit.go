@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/dynamooutbox/dynamo-outbox/internal/backoff"
@@ -14,8 +15,10 @@ import (
 
 const (
 	callTimeout = 10 * time.Second
-	// maxConflicts allows about five seconds of losing to other writers.
-	maxConflicts = 40
+	// A commit gives way to other writers for maxContention, counted from the
+	// call so that those queued on a key do not each wait as long again.
+	maxContention = 5 * time.Second
+	minConflicts  = 4
 	// maxFaults bounds the attempts that got no definite answer.
 	maxFaults = 5
 	// tokenLife is how long DynamoDB is trusted to recognise a resend. It promises ten minutes.
@@ -35,10 +38,28 @@ var (
 // *types.TransactionCanceledException, for [errors.As]. After any error but
 // [ErrUnknownOutcome], nothing was written. With that one come the receipts
 // that the events have if they exist.
+//
+// A transaction commits one time; to try again, begin another. Calling Commit
+// again gives [ErrFinished], along with the first call's error if it had one.
 func (tx *Tx) Commit(ctx context.Context) ([]Receipt, error) {
-	if err := tx.change(func() error { tx.finished = true; return tx.err }); err != nil {
+	tx.mu.Lock()
+	finished, err := tx.finished, tx.err
+	tx.finished = true
+	tx.mu.Unlock()
+	if finished {
+		err = errors.Join(ErrFinished, err)
+	}
+	if err != nil {
 		return nil, err
 	}
+	receipts, err := tx.commit(ctx)
+	tx.mu.Lock()
+	defer tx.mu.Unlock()
+	tx.err = err
+	return receipts, err
+}
+
+func (tx *Tx) commit(ctx context.Context) ([]Receipt, error) {
 	if len(tx.items)+len(tx.guards)+len(tx.events) == 0 {
 		return nil, nil
 	}
@@ -46,13 +67,14 @@ func (tx *Tx) Commit(ctx context.Context) ([]Receipt, error) {
 	if err != nil {
 		return nil, err
 	}
-	unlock, err := lockKeys(ctx, tx.box.cfg.Table, r.keys)
+	c := &commit{request: r, began: time.Now()}
+	unlock, err := lockKeys(ctx, tx.box.place, r.keys)
 	if err != nil {
 		return nil, fmt.Errorf("outbox: waiting for another commit on the same key: %w", err)
 	}
 	defer unlock()
 
-	err = (&commit{request: r}).run(ctx)
+	err = c.run(ctx)
 	if errors.Is(err, ErrUnknownOutcome) {
 		return r.receipts(), err
 	}
@@ -68,6 +90,7 @@ func (tx *Tx) Commit(ctx context.Context) ([]Receipt, error) {
 // A commit sends a request until its outcome is known or the retries run out.
 type commit struct {
 	*request
+	began time.Time
 	// doubtSince is when an attempt of unknown outcome was sent. Until it is
 	// settled only that same input may be sent, or both might commit.
 	doubtSince        time.Time
@@ -99,7 +122,7 @@ func (c *commit) run(ctx context.Context) error {
 		}
 		if err != nil && c.inDoubt() {
 			// The cause is only quoted, so that it cannot be taken for a definite answer.
-			return fmt.Errorf("%w: %s", ErrUnknownOutcome, err.Error())
+			return fmt.Errorf("%w: %s", ErrUnknownOutcome, strings.TrimPrefix(err.Error(), "outbox: "))
 		}
 		return err
 	}
@@ -115,7 +138,7 @@ type retry struct {
 func (c *commit) pause(ctx context.Context, again *retry) error {
 	var delay time.Duration
 	if again.conflict {
-		if c.conflicts++; c.conflicts >= maxConflicts {
+		if c.conflicts++; c.conflicts >= minConflicts && time.Since(c.began) > maxContention {
 			return fmt.Errorf("%w: gave up on keys %.80q after %d attempts: %s", ErrContended, c.keys, c.conflicts, again.cause.Error())
 		}
 		delay = conflictBackoff.Delay(c.conflicts)

@@ -165,6 +165,16 @@ func TestGoroutinesQueueOnAKey(t *testing.T) {
 	f.wantEvents(2 * n)
 }
 
+func TestStallOnOneEndpointDoesNotHoldAnother(t *testing.T) {
+	stalled, other := start(t), start(t)
+	stalled.before = func(*dynamodb.TransactWriteItemsInput) error {
+		_, err := other.commit("a")
+		return err
+	}
+	must(stalled.commit("a"))
+	other.wantEvents(1)
+}
+
 func TestRenumbersAfterLosingARace(t *testing.T) {
 	f := start(t)
 	var tokens []string
@@ -213,8 +223,12 @@ func TestRefusalAfterALostReplyIsStillUnknown(t *testing.T) {
 	f := start(t)
 	f.stack.Inject(emulator.Fault{Operation: transact, Times: 1, LoseReply: true})
 	f.stack.Inject(emulator.Fault{Operation: transact, Code: "AccessDeniedException"})
-	if _, err := f.commit("a"); !errors.Is(err, outbox.ErrUnknownOutcome) {
-		t.Errorf("error: %v", err)
+	tx := f.box.Begin()
+	tx.Emit(outbox.Event{Key: "a", Type: "t"})
+	for range 2 { // A second Commit must not make it sound definite.
+		if _, err := tx.Commit(t.Context()); !errors.Is(err, outbox.ErrUnknownOutcome) {
+			t.Errorf("error: %v", err)
+		}
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/dynamooutbox/dynamo-outbox/internal/event"
+	"github.com/dynamooutbox/dynamo-outbox/internal/item"
 )
 
 // Event is something that happened, to be published if its transaction commits.
@@ -29,7 +30,7 @@ type Event struct {
 	// ContentType is the media type of Data. The default is "application/json".
 	ContentType string
 	// Attrs become message attributes, for subscription filter policies: up to
-	// 9, or 5 with Plain.
+	// 9, or 5 with Plain and a Key.
 	Attrs map[string]string
 	// ExpiresAt, if set, is when the event stops being worth publishing.
 	ExpiresAt time.Time
@@ -60,8 +61,8 @@ func (e *Event) stored(source string) (*event.Event, error) {
 			return nil, fmt.Errorf("key %w", err)
 		}
 	}
-	if !e.ExpiresAt.IsZero() && e.ExpiresAt.UnixMilli() <= 0 {
-		return nil, fmt.Errorf("expiry %s is not after 1970; leave it zero for none", e.ExpiresAt.Format(time.RFC3339))
+	if !e.ExpiresAt.IsZero() && e.ExpiresAt.UnixMilli() < item.MinMillis {
+		return nil, fmt.Errorf("expiry %s is decades ago; leave it zero for none", e.ExpiresAt.Format(time.RFC3339))
 	}
 	if s.ContentType != "" {
 		media, _, err := mime.ParseMediaType(s.ContentType)
@@ -89,6 +90,10 @@ func (e *Event) data(binary bool) (string, error) {
 	case string:
 		if binary {
 			return data, nil
+		}
+		if e.Plain || e.ContentType != "" {
+			// Quoting it as a JSON string is unlikely to be what was meant.
+			return "", errors.New("data is a string: pass JSON text as a json.RawMessage, or set a ContentType such as text/plain")
 		}
 	}
 	if binary {

@@ -3,6 +3,9 @@ package outbox
 import (
 	"context"
 	"sync"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 )
 
 // keyLocks queues the commits of this process on each key. Racing for a
@@ -12,7 +15,21 @@ var keyLocks = struct {
 	held map[lockName]*keyLock
 }{held: map[lockName]*keyLock{}}
 
-type lockName struct{ table, key string }
+type lockName struct {
+	place
+	key string
+}
+
+// A place tells apart tables of one name, so that a stall in one Region does not hold up another.
+type place struct{ region, endpoint, table string }
+
+func placeOf(db DynamoDB, table string) place {
+	if client, ok := db.(interface{ Options() dynamodb.Options }); ok {
+		o := client.Options()
+		return place{o.Region, aws.ToString(o.BaseEndpoint), table}
+	}
+	return place{table: table}
+}
 
 type keyLock struct {
 	turn  chan struct{}
@@ -20,7 +37,7 @@ type keyLock struct {
 }
 
 // lockKeys takes the locks of keys, which must be sorted so that two commits cannot deadlock.
-func lockKeys(ctx context.Context, table string, keys []string) (unlock func(), err error) {
+func lockKeys(ctx context.Context, table place, keys []string) (unlock func(), err error) {
 	if len(keys) == 0 {
 		return func() {}, nil
 	}

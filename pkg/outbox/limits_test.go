@@ -11,6 +11,7 @@ import (
 	"reflect"
 	"regexp"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -89,9 +90,10 @@ func TestBadEventIsRefusedBeforeAnyCall(t *testing.T) {
 		`10 attributes, the limit is 9`:           {Type: "t", Attrs: attrs(10)},
 		`6 attributes, the limit is 5`:            {Type: "t", Key: "k", Data: 1, Plain: true, Attrs: attrs(6)},
 		`"id" is reserved`:                        {Type: "t", Data: 1, Plain: true, Attrs: map[string]string{"id": "1"}},
+		`data is a string`:                        {Type: "t", Data: `{"a":1}`, Plain: true},
 		`data is empty`:                           {Type: "t", Plain: true},
 		`data holds U\+0000 at byte 1`:            {Type: "t", Data: "a\x00", ContentType: "text/plain", Plain: true},
-		`not after 1970`:                          {Type: "t", ExpiresAt: time.Unix(0, 0)},
+		`decades ago`:                             {Type: "t", ExpiresAt: time.Unix(0, 0)},
 		`year 10000`:                              {Type: "t", ExpiresAt: time.Date(10000, 1, 1, 0, 0, 0, 0, time.UTC)},
 		`"type" is reserved`:                      attr("type", "a"),
 		`"a b" may hold only`:                     attr("a b", "a"),
@@ -129,11 +131,12 @@ func TestBadTransactionIsRefusedBeforeAnyCall(t *testing.T) {
 			tx.Add(types.TransactWriteItem{Put: &types.Put{TableName: aws.String("recorded"), Item: item.Counter("k", 1)}})
 			tx.Emit(outbox.Event{Key: "k", Type: "t"})
 		},
-		"item 0 is 5.* the limit is 409600": func(tx *outbox.Tx) { tx.Add(big(1, 500000)) },
-		"items 0 and 2 are the same item":   func(tx *outbox.Tx) { tx.Add(big(1, 1), big(2, 1), remove) },
-		"items 0 and 1 are the same item":   func(tx *outbox.Tx) { tx.Add(newOrder("1"), newOrder("1")) },
-		"item 0 sets 0 of":                  func(tx *outbox.Tx) { tx.Add(types.TransactWriteItem{}) },
-		`Once ID "" is empty`:               func(tx *outbox.Tx) { tx.Once("") },
+		"item 0 is 5.* the limit is 409600":  func(tx *outbox.Tx) { tx.Add(big(1, 500000)) },
+		"items 0 and 2 are the same item":    func(tx *outbox.Tx) { tx.Add(big(1, 1), big(2, 1), remove) },
+		"items 0 and 1 are the same item":    func(tx *outbox.Tx) { tx.Add(newOrder("1"), newOrder("1")) },
+		"item 0 sets 0 of":                   func(tx *outbox.Tx) { tx.Add(types.TransactWriteItem{}) },
+		`Once ID "pay/" ends in a separator`: func(tx *outbox.Tx) { tx.Once("pay/") },
+		`Once ID "" is empty`:                func(tx *outbox.Tx) { tx.Once("") },
 	} {
 		wantRefused(t, build, want)
 	}
@@ -142,11 +145,19 @@ func TestBadTransactionIsRefusedBeforeAnyCall(t *testing.T) {
 func TestEndlessConflictsEndInErrContended(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		db := &recorder{answer: func(in *dynamodb.TransactWriteItemsInput) error { return cancellation(in, "TransactionConflict") }}
-		tx := db.begin()
-		tx.Emit(outbox.Event{Key: "k", Type: "t"})
-		if _, err := tx.Commit(t.Context()); !errors.Is(err, outbox.ErrContended) {
-			t.Errorf("error: %v", err)
+		var queued sync.WaitGroup
+		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+		defer cancel()
+		for range 8 {
+			queued.Go(func() {
+				tx := db.begin()
+				tx.Emit(outbox.Event{Key: "k", Type: "t"})
+				if _, err := tx.Commit(ctx); !errors.Is(err, outbox.ErrContended) {
+					t.Errorf("error: %v", err)
+				}
+			})
 		}
+		queued.Wait()
 	})
 }
 

@@ -21,6 +21,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 
 	"github.com/dynamooutbox/dynamo-outbox/internal/event"
+	"github.com/dynamooutbox/dynamo-outbox/internal/item"
 )
 
 // Errors that callers can test for with [errors.Is].
@@ -65,8 +66,9 @@ type Config struct {
 
 // An Outbox begins transactions. It is safe for concurrent use.
 type Outbox struct {
-	db  DynamoDB
-	cfg Config
+	db    DynamoDB
+	cfg   Config
+	place place
 	// keysFit is set once DynamoDB has accepted a key of the outbox's shape for the table.
 	keysFit atomic.Bool
 }
@@ -78,15 +80,16 @@ func New(db DynamoDB, cfg Config) (*Outbox, error) {
 	switch {
 	case db == nil:
 		return nil, errors.New("outbox: the DynamoDB client is nil")
-	case cfg.Table == "":
-		return nil, errors.New("outbox: Config.Table is empty")
 	case cfg.OnceTTL < time.Hour:
 		return nil, fmt.Errorf("outbox: Config.OnceTTL is %s, need at least 1h", cfg.OnceTTL)
+	}
+	if err := item.CheckTableName(cfg.Table); err != nil {
+		return nil, fmt.Errorf("outbox: Config.Table: %w", err)
 	}
 	if err := event.CheckSource(cfg.Source); err != nil {
 		return nil, fmt.Errorf("outbox: Config.Source %s %w", event.Quote(cfg.Source), err)
 	}
-	return &Outbox{db: db, cfg: cfg}, nil
+	return &Outbox{db: db, cfg: cfg, place: placeOf(db, cfg.Table)}, nil
 }
 
 // Begin starts a transaction. It holds nothing until Commit, so to roll it

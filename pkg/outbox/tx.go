@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
@@ -78,6 +79,10 @@ func (o *Outbox) Done(ctx context.Context, id string) (bool, error) {
 func checkOnceID(id string) error {
 	if err := event.CheckName(id); err != nil {
 		return fmt.Errorf("%w: Once ID %s %w", ErrInvalid, event.Quote(id), err)
+	}
+	if strings.HasSuffix(id, "/") || strings.HasSuffix(id, ":") {
+		// A prefix with an empty ID after it would make every such request a repeat.
+		return fmt.Errorf("%w: Once ID %s ends in a separator, so its last part is missing", ErrInvalid, event.Quote(id))
 	}
 	return nil
 }

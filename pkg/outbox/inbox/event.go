@@ -3,6 +3,7 @@ package inbox
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"time"
 
@@ -55,8 +56,13 @@ func Data[T any](e Event) (T, error) {
 	if len(e.Data) == 0 {
 		return v, fmt.Errorf("inbox: event %s has no data", event.Quote(e.ID))
 	}
-	if err := json.Unmarshal(e.Data, &v); err != nil {
-		return v, fmt.Errorf("inbox: data of event %s: %w", event.Quote(e.ID), err)
+	err := json.Unmarshal(e.Data, &v)
+	// The decoder's errors quote the payload, and a handler's errors get logged.
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return v, fmt.Errorf("inbox: data of event %s: field %q does not fit %s", event.Quote(e.ID), mismatch.Field, mismatch.Type)
+	}
+	if err != nil {
+		return v, fmt.Errorf("inbox: data of event %s does not fit %T (%T)", event.Quote(e.ID), v, err)
 	}
 	return v, nil
 }

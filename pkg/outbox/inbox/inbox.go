@@ -8,6 +8,7 @@ package inbox
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -25,7 +26,7 @@ type Handler func(ctx context.Context, tx *outbox.Tx, e Event) error
 // An Inbox runs a Handler on queued events: different message groups in
 // parallel, and each group in order.
 type Inbox struct {
-	// Logger gets the failures. New sets it to [slog.Default].
+	// Logger gets the failures. Nil means [slog.Default].
 	Logger *slog.Logger
 
 	box     *outbox.Outbox
@@ -44,7 +45,11 @@ func New(box *outbox.Outbox, name string, handler Handler) (*Inbox, error) {
 	if event.CheckName(name) != nil || len(name) > maxName || strings.Contains(name, "/") {
 		return nil, fmt.Errorf("inbox: name %s must be 1 to %d bytes of text without a slash", event.Quote(name), maxName)
 	}
-	return &Inbox{Logger: slog.Default(), box: box, name: name, handler: handler}, nil
+	return &Inbox{box: box, name: name, handler: handler}, nil
+}
+
+func (in *Inbox) log() *slog.Logger {
+	return cmp.Or(in.Logger, slog.Default()).With("consumer", in.name)
 }
 
 // A message is one delivery, from Lambda or from ReceiveMessage.
@@ -89,7 +94,7 @@ func (in *Inbox) handleGroup(ctx, stop context.Context, group []*message) {
 			err = in.handle(ctx, m.event)
 		}
 		if err != nil {
-			in.Logger.Error("inbox: event not handled", "consumer", in.name, "messageId", m.id,
+			in.log().Error("inbox: event not handled", "messageId", m.id,
 				"key", m.event.Key, "seq", m.event.Seq, "id", m.event.ID, "error", err)
 			return
 		}
@@ -98,7 +103,9 @@ func (in *Inbox) handleGroup(ctx, stop context.Context, group []*message) {
 }
 
 func (in *Inbox) handle(ctx context.Context, e Event) error {
-	guard := "inbox/" + in.name + "/" + e.ID
+	// CloudEvents from elsewhere are unique only by source and ID together.
+	source := sha256.Sum256([]byte(e.Source))
+	guard := fmt.Sprintf("inbox/%s/%s/%x", in.name, e.ID, source[:8])
 	tx := in.box.Begin()
 	if err := tx.Once(guard); err != nil {
 		return err
@@ -112,10 +119,11 @@ func (in *Inbox) handle(ctx context.Context, e Event) error {
 	}
 	// A repeat meets the state that the first copy left, and the handler may
 	// well refuse it. That must not hold the group for ever.
-	if done, _ := in.box.Done(ctx, guard); done {
+	done, readErr := in.box.Done(ctx, guard)
+	if done {
 		return nil
 	}
-	return err
+	return errors.Join(err, readErr)
 }
 
 func (in *Inbox) run(ctx context.Context, tx *outbox.Tx, e Event) (err error) {

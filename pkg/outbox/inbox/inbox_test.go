@@ -13,6 +13,7 @@ import (
 
 	"github.com/aws/aws-lambda-go/events"
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
@@ -245,9 +246,40 @@ func TestTraceAndExpiryReachTheHandlerWhoeverPublishes(t *testing.T) {
 	}
 }
 
-func TestPollReportsAMissingQueue(t *testing.T) {
+func TestSameIDFromTwoSourcesIsTwoEvents(t *testing.T) {
+	f := start(t)
+	var batch events.SQSEvent
+	for _, source := range []string{"shop", "crm"} {
+		body := fmt.Sprintf(`{"specversion":"1.0","id":"1","type":"t","source":%q}`, source)
+		batch.Records = append(batch.Records, events.SQSMessage{MessageId: source, Body: body})
+	}
+	if ids := failures(f.inbox("billing", effect), batch); ids != nil || f.effects() != 2 {
+		t.Errorf("%d effects, failed %v", f.effects(), ids)
+	}
+}
+
+func TestDataErrorsDoNotQuoteThePayload(t *testing.T) {
+	type card struct {
+		Number int8
+		Born   time.Time
+	}
+	for _, data := range []string{`{"Number":4111}`, `{"Born":"4111"}`} {
+		if _, err := inbox.Data[card](inbox.Event{Data: []byte(data)}); err == nil || strings.Contains(err.Error(), "4111") {
+			t.Errorf("%s: %v", data, err)
+		}
+	}
+}
+
+func TestPollReportsWhatRetryingCannotFix(t *testing.T) {
 	f := start(t)
 	if err := f.inbox("billing", effect).Poll(ctx, f.SQS, f.QueueURL("absent.fifo")); err == nil || !strings.Contains(err.Error(), "absent.fifo") {
 		t.Errorf("error: %v", err)
+	}
+	cfg := f.Config("consumer")
+	cfg.Credentials = aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) {
+		return aws.Credentials{}, errors.New("no credentials")
+	})
+	if err := f.inbox("billing", effect).Poll(ctx, sqs.NewFromConfig(cfg), f.QueueURL(local.Queue)); err == nil {
+		t.Error("polled without credentials")
 	}
 }

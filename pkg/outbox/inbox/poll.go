@@ -7,12 +7,14 @@ import (
 	"net/http"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
+	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 	"golang.org/x/sync/semaphore"
 
@@ -48,7 +50,7 @@ type SQS interface {
 // one comes back within 30 seconds.
 //
 // It rides out network faults and throttling, and returns an error only when
-// SQS refuses to be polled, as for a missing queue or permission.
+// polling cannot work, as for a missing queue, permission or Region.
 func (in *Inbox) Poll(ctx context.Context, client SQS, queueURL string) error {
 	stop, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
@@ -76,6 +78,7 @@ type poller struct {
 	stop, work context.Context
 	room       *semaphore.Weighted // for groups
 	running    sync.WaitGroup
+	reached    atomic.Bool // SQS has answered, so the client is set up right
 }
 
 func (p *poller) receive() error {
@@ -93,15 +96,23 @@ func (p *poller) receive() error {
 		switch {
 		case err == nil || p.stop.Err() != nil:
 			failures = 0
-		case refused(err):
+			p.reached.Store(true)
+		case refused(err) || !p.reached.Load() && unsent(err):
 			return fmt.Errorf("inbox: queue %s: %w", p.url, err)
 		default:
 			failures++
-			p.Logger.Warn("inbox: receiving", "consumer", p.name, "error", err)
+			p.log().Warn("inbox: receiving", "error", err)
 			_ = backoff.Sleep(p.stop, receiveBackoff.Delay(failures)) // the loop checks stop
 		}
 	}
 	return nil
+}
+
+// unsent reports whether the SDK gave up before sending, as for want of a Region or credentials.
+func unsent(err error) bool {
+	_, fromSDK := errors.AsType[*smithy.OperationError](err)
+	_, sent := errors.AsType[*smithyhttp.ResponseError](err)
+	return fromSDK && !sent && !errors.Is(err, context.DeadlineExceeded)
 }
 
 // refused reports whether SQS answered that the request itself is wrong.
@@ -209,6 +220,6 @@ func (p *poller) call(what string, do func(context.Context) ([]types.BatchResult
 		err = fmt.Errorf("%d messages: %s: %s", len(failed), aws.ToString(failed[0].Code), aws.ToString(failed[0].Message))
 	}
 	if err != nil {
-		p.Logger.Warn("inbox: "+what, "consumer", p.name, "error", err)
+		p.log().Warn("inbox: "+what, "error", err)
 	}
 }

@@ -93,7 +93,7 @@ func TestPoll(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				q := &oneBatch{visible: map[string]time.Time{}}
-				box := must(outbox.New(q, outbox.Config{Table: "t", Source: "s"}))
+				box := must(outbox.New(q, outbox.Config{Table: "inbox", Source: "s"}))
 				in := must(inbox.New(box, "c", func(ctx context.Context, _ *outbox.Tx, e inbox.Event) error {
 					select {
 					case <-time.After(c.takes):

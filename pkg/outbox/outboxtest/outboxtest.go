@@ -11,6 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 
+	"github.com/dynamooutbox/dynamo-outbox/internal/engine"
 	"github.com/dynamooutbox/dynamo-outbox/internal/event"
 	"github.com/dynamooutbox/dynamo-outbox/internal/item"
 	"github.com/dynamooutbox/dynamo-outbox/internal/local"
@@ -63,7 +64,8 @@ func New(t TB) *Stack {
 
 // Await waits until at least n events have been published and no committed
 // event is still on its way, then returns all of them in the topic's order. It
-// fails the test after 20 seconds, and takes nothing from the queue.
+// fails the test after 20 seconds, and takes nothing from the queue. An
+// expired event moves the stack's clock on by up to 30 seconds, to free its key.
 func (s *Stack) Await(n int) []inbox.Event {
 	s.t.Helper()
 	events, ok := s.await(n, func(inbox.Event) bool { return true })
@@ -126,7 +128,14 @@ func (s *Stack) idle() bool {
 		}
 		for _, entry := range page.Items {
 			e, _ := item.DecodeState(entry)
-			if e.Status == event.Pending && (e.ExpiresAt.IsZero() || time.Now().Before(e.ExpiresAt)) {
+			if now := s.local.Now(); !e.ExpiresAt.IsZero() && now.After(e.ExpiresAt) {
+				// Spare the test the wait before an expired event frees its key.
+				if wait := e.ExpiresAt.Add(engine.ExpiryWait).Sub(now); wait > 0 {
+					s.local.Advance(wait)
+				}
+				return false
+			}
+			if e.Status == event.Pending {
 				return false
 			}
 		}

@@ -57,10 +57,12 @@ func TestParallelTestsDoNotSeeEachOther(t *testing.T) {
 func TestAwaitReturnsEverythingCommittedThatCanBePublished(t *testing.T) {
 	s := New(t)
 	commit(t, s, outbox.Event{Key: "a", Type: "one"}, outbox.Event{Key: "a", Type: "two", Data: 2, Plain: true}, outbox.Event{Key: "a", Type: "three"})
-	commit(t, s, outbox.Event{Key: "b", Type: "stale", ExpiresAt: time.Now()})
-	if got := typesOf(s.Await(0)); fmt.Sprint(got) != "[one two three]" {
-		t.Fatalf("got %v", got)
+	commit(t, s, outbox.Event{Key: "b", Type: "stale", ExpiresAt: time.Now()}, outbox.Event{Key: "b", Type: "four"})
+	if got := s.Await(0); len(got) != 4 {
+		t.Fatalf("got %v", typesOf(got))
 	}
+	s.Expect("a", "one", "two", "three")
+	s.Expect("b", "four")
 }
 
 func TestUnmetExpectationsFailTheTest(t *testing.T) {
