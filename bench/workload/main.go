@@ -36,7 +36,7 @@ func main() {
 	cfg := must(config.LoadDefaultConfig(context.Background(), config.WithHTTPClient(client)))
 	w := &workload{ddb: dynamodb.NewFromConfig(cfg), sqs: sqs.NewFromConfig(cfg)}
 	w.box = must(outbox.New(w.ddb, outbox.Config{Table: payload.Table, Source: payload.Source}))
-	w.publisher = must(eager.New(w.ddb, sns.NewFromConfig(cfg), eager.Config{}))
+	w.publisher = must(eager.New(w.ddb, sns.NewFromConfig(cfg), eager.Config{Table: payload.Table, Routes: "*=" + payload.TopicARN}))
 	w.eagerBox = must(outbox.New(w.ddb, outbox.Config{Table: payload.Table, Source: payload.Source, AfterCommit: w.publisher.Notify}))
 	lambda.Start(w.handle)
 }

@@ -54,7 +54,7 @@ func TestPoliciesGrantWhatIsCalledAndNoMore(t *testing.T) {
 	must(f.Relay(ctx))
 
 	cfg := f.Config(publisher)
-	pub := must(eager.New(dynamodb.NewFromConfig(cfg), sns.NewFromConfig(cfg), eager.Config{Table: local.Table, TopicARN: local.TopicARN}))
+	pub := must(eager.New(dynamodb.NewFromConfig(cfg), sns.NewFromConfig(cfg), eager.Config{Table: local.Table, Routes: "*=" + local.TopicARN}))
 	pub.Notify(f.everyPath("publisher-"))
 	must(0, pub.Close(ctx))
 

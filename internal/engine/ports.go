@@ -46,7 +46,8 @@ type Table interface {
 
 // Topic is where events go.
 type Topic interface {
-	// Route names the destination of an event type.
+	// Route names the destination of an event type, or is "" for a type that
+	// this engine leaves to the stream relay.
 	Route(eventType string) string
 	// Routes counts the destinations.
 	Routes() int

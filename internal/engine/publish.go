@@ -46,6 +46,10 @@ type entry struct {
 
 func (r *run) queuePublish(l *lane, now time.Time) {
 	name := r.Topic.Route(l.inHand().Type)
+	if name == "" {
+		r.block(l, time.Time{})
+		return
+	}
 	i := slices.IndexFunc(r.routes, func(rt *route) bool { return rt.name == name })
 	if i < 0 {
 		i, r.routes = len(r.routes), append(r.routes, &route{name: name, gate: newGate(maxPublishes)})
@@ -128,11 +132,13 @@ func (r *run) publish(rt *route, batch []*entry) {
 		messages[i], en.message = en.message, nil
 		en.onTrial = en.rejected > 0 && rt.lastAccepted >= en.rejected
 	}
+	r.sending += len(batch)
 	call, started := rt.gate.enter(), r.now()
 	r.call(r.workTimeout(), func(ctx context.Context) func() {
 		results := r.Topic.Publish(ctx, rt.name, messages)
 		return func() {
 			now := r.now()
+			r.sending -= len(batch)
 			rt.judge(call, results, now)
 			for i, en := range batch {
 				en.lane.busy += now.Sub(started)
@@ -173,7 +179,7 @@ func (rt *route) judge(call int, results []Result, now time.Time) {
 func (r *run) accepted(l *lane, messageID string, started, now time.Time) {
 	e := l.inHand()
 	level := slog.LevelDebug
-	if r.report.Published++; r.report.Published <= maxLogged {
+	if r.report.Published++; r.report.Published <= maxLogged && !r.Optional {
 		level = slog.LevelInfo
 	}
 	r.logEvent(level, "published", e)

@@ -18,7 +18,7 @@ const (
 	maxHeldBytes  = 24 << 20
 	maxBlocked    = 50_000
 
-	maxReads     = 4 // each may bring 16 MB before sizes are known
+	maxReads     = 8 // each may bring 25 MB before sizes are known
 	maxWrites    = 32
 	maxPublishes = 64
 
@@ -44,6 +44,7 @@ type run struct {
 	retries    []retry
 	heldEvents int
 	heldBytes  int
+	sending    int // held events that are in a call to the topic
 
 	reads  reads
 	writes writes
@@ -206,7 +207,9 @@ func (r *run) skipKey(l *lane) {
 	if len(r.blocked) >= maxBlocked {
 		clear(r.blocked)
 	}
-	r.blocked[l.key] = l.at
+	if !r.Optional { // or else the relay is about to free the key
+		r.blocked[l.key] = l.at
+	}
 	r.retire(l)
 }
 

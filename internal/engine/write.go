@@ -22,6 +22,7 @@ type writes struct {
 	gate    gate
 	marks   queue[mark]
 	updates queue[update]
+	held    int // published events, queued or in a call
 }
 
 // A mark is written in a batch, without a condition, while its lane moves on.
@@ -48,6 +49,7 @@ func (r *run) queueMark(l *lane, m event.Mark) {
 	l.heldEvents--
 	l.heldBytes -= weight(m.Event)
 	l.unmarked++
+	r.writes.held++
 	r.writes.marks.push(mark{Mark: m, lane: l, readAt: l.readAt}, m.At)
 }
 
@@ -69,6 +71,7 @@ func (r *run) queueUpdate(u update) {
 	u.change.At = r.now()
 	if u.repair {
 		u.lane.unmarked++
+		r.writes.held++
 		r.heldEvents++
 		r.heldBytes += weight(u.event)
 	}
@@ -91,9 +94,11 @@ func (r *run) dispatchWrites() (moved bool) {
 		return moved
 	}
 	for len(q.marks.items) > 0 {
+		// Publishing comes first: marks use the time spent waiting for the topic's last replies.
 		var due time.Time
-		if crowded := r.heldBytes >= maxHeldBytes; len(q.marks.items) < MaxMark && !crowded {
-			due = r.dueAfter(q.marks.since, markLinger)
+		unsent := r.reads.gate.inFlight > 0 || r.heldEvents > q.held+r.sending
+		if crowded := r.heldBytes >= maxHeldBytes || r.heldEvents >= maxHeldEvents; !crowded && (unsent || len(q.marks.items) < MaxMark) {
+			due = r.dueAfter(q.marks.items[0].At, markLinger)
 		}
 		if !r.ready(&q.gate, due) {
 			break
@@ -157,6 +162,7 @@ func (r *run) marked(l *lane, e *event.Event, ok bool) {
 		r.logEvent(slog.LevelWarn, "published but not marked", e)
 		r.leaveUnfinished(e.Ref)
 	}
+	r.writes.held--
 	r.heldEvents--
 	r.heldBytes -= weight(e)
 	if l.unmarked--; l.unmarked == 0 && !l.active {

@@ -69,9 +69,9 @@ func (w *world) produce(r *rand.Rand, id string, length time.Duration) {
 	c.Kill = kill
 	cfg := outbox.Config{Table: Alias(outboxTable, id), Source: "sim"}
 	if r.IntN(3) == 0 {
-		config := eager.Config{Table: outboxTable, TopicARN: mainTopic, Retention: w.settings.Retention}
+		config := eager.Config{Table: outboxTable, Routes: "*=" + mainTopic, Retention: w.settings.Retention, Logger: slog.New(slog.DiscardHandler)}
 		for _, route := range w.settings.Routes {
-			config.Routes = route.Pattern + "=" + route.ARN
+			config.Routes += "," + route.Pattern + "=" + route.ARN
 		}
 		publisher := must(eager.New(c, c, config))
 		cfg.AfterCommit = publisher.Notify

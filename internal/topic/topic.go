@@ -31,6 +31,7 @@ type Topic struct {
 }
 
 // New returns a Topic that sends to defaultARN whatever routes, from ParseRoutes, do not match.
+// With an empty defaultARN those types have no destination.
 func New(client Client, defaultARN string, routes []Route) *Topic {
 	return &Topic{client, append(slices.Clone(routes), Route{"*", defaultARN})}
 }
@@ -44,7 +45,7 @@ func (t *Topic) Route(eventType string) string {
 func (t *Topic) ARNs() []string {
 	var arns []string
 	for _, r := range t.routes {
-		if !slices.Contains(arns, r.ARN) {
+		if r.ARN != "" && !slices.Contains(arns, r.ARN) {
 			arns = append(arns, r.ARN)
 		}
 	}

@@ -11,12 +11,13 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/dynamooutbox/dynamo-outbox/internal/engine"
 	"github.com/dynamooutbox/dynamo-outbox/internal/event"
+	"github.com/dynamooutbox/dynamo-outbox/internal/item"
 	"github.com/dynamooutbox/dynamo-outbox/internal/settings"
 	"github.com/dynamooutbox/dynamo-outbox/internal/table"
 	"github.com/dynamooutbox/dynamo-outbox/internal/topic"
@@ -24,22 +25,29 @@ import (
 )
 
 const (
-	// queueSize is how many commits may wait.
+	// queueSize is how many commits may wait for a round, and maxRounds how many rounds.
 	queueSize = 1024
+	maxRounds = 8
+	// maxFlush is far longer than publishing takes; by then the relay has the events too.
+	maxFlush = 2 * time.Second
 	// A round of the engine remembers blocked keys and broken topics, so none lasts long.
 	roundTime = 5 * time.Second
 	// roundTimeout ends a round that is still working well after its intake closed.
 	roundTimeout = 30 * time.Second
 )
 
-// Config must agree with the deployed stack. An empty field takes the value
-// of the variable named beside it, which is what the stack's functions read.
+// Config configures a Publisher.
 type Config struct {
-	Table     string        // OUTBOX_TABLE
-	TopicARN  string        // OUTBOX_TOPIC_ARN
-	Routes    string        // OUTBOX_ROUTES: the stack's Routes output, if it has one
-	Retention time.Duration // OUTBOX_RETENTION, or else 168h
-	Logger    *slog.Logger  // nil logs nothing
+	// Table is the outbox table.
+	Table string
+	// Routes names the event types to publish early, each with the topic that
+	// the stack sends it to, as in "code.*=ARN,alert=ARN". Other types are left
+	// to the relay, so a route added to the stack cannot be bypassed by default.
+	Routes string
+	// Retention is the stack's Retention output. The default is 168h, as there.
+	Retention time.Duration
+	// Logger gets the failures. Nil means [slog.Default].
+	Logger *slog.Logger
 }
 
 // A Publisher publishes in the background. It is safe for concurrent use.
@@ -67,16 +75,22 @@ func New(db table.Client, sns topic.Client, cfg Config) (*Publisher, error) {
 	if db == nil || sns == nil {
 		return nil, errors.New("eager: the DynamoDB or SNS client is nil")
 	}
-	given := map[string]string{settings.EnvTable: cfg.Table, settings.EnvTopicARN: cfg.TopicARN, settings.EnvRoutes: cfg.Routes}
-	if cfg.Retention != 0 {
-		given[settings.EnvRetention] = cfg.Retention.String()
+	s := settings.Settings{Table: strings.TrimSpace(cfg.Table), Retention: cmp.Or(cfg.Retention, settings.DefaultRetention)}
+	if err := item.CheckTableName(s.Table); err != nil {
+		return nil, fmt.Errorf("eager: Config.Table: %w", err)
 	}
-	s, err := settings.Load(func(name string) string { return cmp.Or(given[name], os.Getenv(name)) })
-	if err != nil {
-		return nil, fmt.Errorf("eager: in Config or the environment: %w", err)
+	var err error
+	if s.Routes, err = topic.ParseRoutes(cfg.Routes); err != nil {
+		return nil, fmt.Errorf("eager: Config.Routes: %w", err)
+	}
+	if len(s.Routes) == 0 {
+		return nil, errors.New(`eager: Config.Routes is empty; name the types to publish, as in "code.*=TOPIC_ARN"`)
+	}
+	if s.Retention < settings.MinRetention {
+		return nil, fmt.Errorf("eager: Config.Retention is %s, need at least %s", s.Retention, settings.MinRetention)
 	}
 	p := &Publisher{engine: s.Engine(db, sns)}
-	p.engine.Log, p.engine.Optional = cfg.Logger, true
+	p.engine.Log, p.engine.Optional = cmp.Or(cfg.Logger, slog.Default()), true
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	return p, nil
 }
@@ -93,7 +107,6 @@ func (p *Publisher) Notify(receipts []outbox.Receipt) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	const maxRounds = 8
 	if p.closed || p.open == nil && p.queued == maxRounds {
 		return
 	}
@@ -142,9 +155,22 @@ func (p *Publisher) seal(r *round) {
 }
 
 // Flush waits until the events queued so far are published or left to the
-// relay. A Lambda function calls it before it returns and is frozen. Its only
-// error is that of ctx, and even then no event is lost.
+// relay. A Lambda function calls it before it returns and is frozen.
+//
+// So that a hanging topic cannot time out a request whose commit succeeded, it
+// waits at most two seconds, and half the time that ctx has left. Its only
+// error is that the wait ran out; no event is lost by that.
 func (p *Publisher) Flush(ctx context.Context) error {
+	wait := maxFlush
+	if deadline, ok := ctx.Deadline(); ok {
+		wait = min(wait, time.Until(deadline)/2)
+	}
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	return p.wait(ctx)
+}
+
+func (p *Publisher) wait(ctx context.Context) error {
 	var last *round
 	p.locked(func() {
 		last = p.last
@@ -161,9 +187,10 @@ func (p *Publisher) Flush(ctx context.Context) error {
 	}
 }
 
-// Close takes no more events, flushes, and abandons whatever is still in flight when ctx ends.
+// Close takes no more events and waits for the queued ones. It abandons
+// whatever is still in flight when ctx ends.
 func (p *Publisher) Close(ctx context.Context) error {
 	p.locked(func() { p.closed = true })
 	defer p.cancel()
-	return p.Flush(ctx)
+	return p.wait(ctx)
 }

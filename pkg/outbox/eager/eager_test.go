@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"os/exec"
 	"strings"
@@ -38,7 +39,7 @@ func Example() {
 	stack := must(local.Start(local.Options{NoTriggers: true})) // No relay runs here.
 	defer stack.Close()
 
-	pub := must(eager.New(stack.DynamoDB, stack.SNS, eager.Config{Table: local.Table, TopicARN: local.TopicARN}))
+	pub := must(eager.New(stack.DynamoDB, stack.SNS, eager.Config{Table: local.Table, Routes: "code.*=" + local.TopicARN}))
 	box := must(outbox.New(stack.DynamoDB, outbox.Config{Table: local.Table, Source: "auth", AfterCommit: pub.Notify}))
 
 	tx := box.Begin()
@@ -51,7 +52,7 @@ func Example() {
 
 func newProducer(cfg aws.Config, topicARN string) (*eager.Publisher, *outbox.Outbox) {
 	db := dynamodb.NewFromConfig(cfg)
-	pub := must(eager.New(db, sns.NewFromConfig(cfg), eager.Config{Table: local.Table, TopicARN: topicARN}))
+	pub := must(eager.New(db, sns.NewFromConfig(cfg), eager.Config{Table: local.Table, Routes: "t=" + topicARN, Logger: slog.New(slog.DiscardHandler)}))
 	return pub, must(outbox.New(db, outbox.Config{Table: local.Table, Source: "auth", AfterCommit: pub.Notify}))
 }
 
@@ -75,10 +76,9 @@ func TestPublishesInOrderAndLeavesTheRelayNothing(t *testing.T) {
 	for i := range 40 {
 		ids = append(ids, commit(box, "k").ID)
 		if i%15 == 0 {
-			must(0, pub.Flush(ctx))
+			_ = pub.Flush(ctx) // Ends a round; it need not finish in time.
 		}
 	}
-	must(0, pub.Flush(ctx))
 	ids = append(ids, commit(box, "").ID)
 	must(0, pub.Close(ctx))
 
@@ -92,6 +92,25 @@ func TestPublishesInOrderAndLeavesTheRelayNothing(t *testing.T) {
 	must(stack.Relay(ctx))
 	if n := stack.Calls()[emulator.Call{Caller: local.CallerRelay, Operation: "PublishBatch"}]; n != 0 {
 		t.Errorf("the relay published in %d calls", n)
+	}
+}
+
+func TestUnlistedTypeIsLeftToTheStacksRoutes(t *testing.T) {
+	payments := emulator.TopicARN("payments.fifo")
+	stack := must(local.Start(local.Options{NoTriggers: true, Routes: "payment.*=" + payments}))
+	defer stack.Close()
+	pub, box := newProducer(stack.Config(producer), local.TopicARN)
+	tx := box.Begin()
+	tx.Emit(outbox.Event{Key: "k", Type: "payment.taken"})
+	must(tx.Commit(ctx))
+	commit(box, "k") // Listed, but behind the payment.
+	commit(box, "other")
+	must(0, pub.Close(ctx))
+	if n := len(stack.Accepted(local.TopicARN)); n != 1 {
+		t.Errorf("%d published early", n)
+	}
+	if r := must(stack.Relay(ctx)); r.Published != 2 || len(stack.Accepted(payments)) != 1 {
+		t.Errorf("the relay: %+v", r)
 	}
 }
 
@@ -122,6 +141,9 @@ func TestHangingTopicBlocksNeitherCommitNorClose(t *testing.T) {
 		}
 	}
 	commit(box, "k")
+	if err := pub.Flush(ctx); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("Flush without a deadline: %v", err)
+	}
 	if err := pub.Close(ended); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("Close: %v", err)
 	}

@@ -229,7 +229,7 @@ func TestTraceAndExpiryReachTheHandlerWhoeverPublishes(t *testing.T) {
 		case "sweeper":
 			must(f.Sweep(ctx))
 		default:
-			pub := must(eager.New(f.DynamoDB, f.SNS, eager.Config{Table: local.Table, TopicARN: local.TopicARN}))
+			pub := must(eager.New(f.DynamoDB, f.SNS, eager.Config{Table: local.Table, Routes: "*=" + local.TopicARN}))
 			pub.Notify(receipts)
 			must(0, pub.Close(ctx))
 		}
