@@ -12,7 +12,8 @@ import (
 )
 
 func main() {
-	h, err := handler.FromEnvironment(context.Background())
+	const slackMB = 32 // keeps a sweep of any backlog of small events under 128 MB
+	h, err := handler.FromEnvironment(context.Background(), slackMB)
 	if err != nil {
 		slog.New(slog.NewJSONHandler(os.Stderr, nil)).Error("cannot start", "error", err)
 		os.Exit(1)

@@ -27,8 +27,9 @@ var logLevels = map[string]slog.Level{
 // of the function's CPU time. A higher GOGC would also multiply a large heap.
 var ballast []byte //nolint:unused // being reachable is its whole job
 
-// FromEnvironment sets up a function's process and returns its handlers.
-func FromEnvironment(ctx context.Context) (*Handlers, error) {
+// FromEnvironment sets up a function's process and returns its handlers. The
+// process uses about slackMB more memory than it needs, to collect garbage less often.
+func FromEnvironment(ctx context.Context, slackMB int) (*Handlers, error) {
 	s, err := settings.Load(os.Getenv)
 	if err != nil {
 		return nil, err
@@ -41,8 +42,8 @@ func FromEnvironment(ctx context.Context) (*Handlers, error) {
 	if err != nil {
 		return nil, err
 	}
-	ballast = make([]byte, 32<<20)
 	if mb := lambdacontext.MemoryLimitInMB; mb > 0 {
+		ballast = make([]byte, min(slackMB, mb/8)<<20)
 		debug.SetMemoryLimit(int64(mb) << 20 * 3 / 4)
 	}
 	level := logLevels[strings.ToUpper(strings.TrimSpace(os.Getenv("AWS_LAMBDA_LOG_LEVEL")))]
