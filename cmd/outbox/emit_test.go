@@ -16,7 +16,7 @@ func TestEmitCommitsFromFlags(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	r.run("emit", "--key", "a", "--type", "paid", "--data", `{"n": 12345678901234567890.10}`, "--attr", "region = eu,us", "--expires", "2h").exits(exitOK, "1 a 1 ")
-	r.run("show", "a", "1").exits(exitOK, `{"n":12345678901234567890.10}`, "region=eu,us", "Expires", "Source outbox-cli")
+	r.run("show", "a", "1").exits(exitOK, `{"n": 12345678901234567890.10}`, "region=eu,us", "Expires", "Source outbox-cli")
 	r.run("emit", "--type", "note", "--data", "hello", "--content-type", "text/plain", "--plain").exits(exitOK)
 	r.relay()
 	if sent := r.Accepted(local.TopicARN); len(sent) != 2 || sent[0].Body != "hello" && sent[1].Body != "hello" {

@@ -27,7 +27,14 @@ func Decode(body string, attrs map[string]string) (*Event, error) {
 	}
 
 	var v envelope
-	if err := json.Unmarshal([]byte(body), &v); err != nil || v.SpecVersion != "1.0" {
+	var raw map[string]json.RawMessage
+	err := json.Unmarshal([]byte(body), &raw)
+	for _, m := range v.members() {
+		if text, ok := raw[m.name]; ok && err == nil {
+			err = json.Unmarshal(text, m.value)
+		}
+	}
+	if err != nil || v.SpecVersion != "1.0" {
 		// The decoder's error can quote the payload, and this one gets logged.
 		return nil, errors.New("message is neither a CloudEvents 1.0 JSON event nor a plain outbox message")
 	}
@@ -35,7 +42,7 @@ func Decode(body string, attrs map[string]string) (*Event, error) {
 	if err != nil {
 		return nil, err
 	}
-	e.Data = string(v.Data)
+	e.Data = string(raw["data"])
 	if v.DataBase64 != "" {
 		data, err := base64.StdEncoding.DecodeString(v.DataBase64)
 		if err != nil {
@@ -70,8 +77,10 @@ func decodePlain(body string, attrs map[string]string) (*Event, error) {
 		return nil, fmt.Errorf("attributes of a plain message: %w", err)
 	}
 	v := envelope{ID: id, Type: attrs[attrType], Key: key, Sequence: attrs[attrSequence]}
-	for name, field := range v.context() {
-		*field = context.Get(name)
+	for _, m := range v.members() {
+		if m.context {
+			*m.value = context.Get(m.name)
+		}
 	}
 	for _, name := range []string{attrContext, attrID, attrKey, attrSequence} {
 		delete(attrs, name)

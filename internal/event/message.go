@@ -11,9 +11,12 @@ import (
 	"maps"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
+
+	"github.com/tidwall/gjson"
 )
 
 // Message attributes that the library sets. All but the first are for plain bodies.
@@ -46,29 +49,27 @@ func (m *Message) Size() int {
 	return n
 }
 
-// envelope is a CloudEvents 1.0 JSON event.
+// envelope holds the text members of a CloudEvents 1.0 JSON event.
 type envelope struct {
-	SpecVersion string          `json:"specversion"`
-	ID          string          `json:"id"`
-	Type        string          `json:"type"`
-	Source      string          `json:"source"`
-	Time        string          `json:"time,omitempty"`
-	ContentType string          `json:"datacontenttype"`
-	Key         string          `json:"partitionkey,omitempty"`
-	Sequence    string          `json:"sequence,omitempty"`
-	TraceParent string          `json:"traceparent,omitempty"`
-	TraceState  string          `json:"tracestate,omitempty"`
-	ExpiryTime  string          `json:"expirytime,omitempty"`
-	Data        json.RawMessage `json:"data,omitempty"`
-	DataBase64  string          `json:"data_base64,omitempty"`
+	SpecVersion, ID, Type, Source, Time, ContentType, Key, Sequence string
+	TraceParent, TraceState, ExpiryTime, DataBase64                 string
 }
 
-// context lists the fields that share one attribute when the body is plain,
-// since ten attributes would leave the caller none.
-func (v *envelope) context() map[string]*string {
-	return map[string]*string{
-		"source": &v.Source, "time": &v.Time, "datacontenttype": &v.ContentType,
-		"traceparent": &v.TraceParent, "tracestate": &v.TraceState, "expirytime": &v.ExpiryTime,
+type member struct {
+	name  string
+	value *string
+	// context members share one attribute when the body is plain, since an
+	// attribute each would leave the caller none.
+	context bool
+}
+
+func (v *envelope) members() [12]member {
+	return [...]member{
+		{"specversion", &v.SpecVersion, false}, {attrID, &v.ID, false}, {attrType, &v.Type, false},
+		{"source", &v.Source, true}, {"time", &v.Time, true}, {"datacontenttype", &v.ContentType, true},
+		{attrKey, &v.Key, false}, {attrSequence, &v.Sequence, false},
+		{"traceparent", &v.TraceParent, true}, {"tracestate", &v.TraceState, true}, {"expirytime", &v.ExpiryTime, true},
+		{"data_base64", &v.DataBase64, false},
 	}
 }
 
@@ -88,10 +89,14 @@ func (e *Event) Message() (*Message, error) {
 		sum := sha256.Sum256([]byte(e.Key))
 		m.GroupID = hex.EncodeToString(sum[:])
 	}
-	if e.Plain {
+	isJSON := payload != "" && (!e.Binary || IsJSON(e.ContentType)) && embeddable(payload)
+	switch {
+	case payload != "" && !e.Binary && !isJSON:
+		err = errors.New("data is not valid JSON in UTF-8, or is nested too deeply")
+	case e.Plain:
 		err = m.setPlain(e.envelope(), payload)
-	} else {
-		err = m.setCloudEvent(e.envelope(), payload, e.Binary)
+	default:
+		m.Body = e.envelope().cloudEvent(payload, isJSON)
 	}
 	if err != nil {
 		return nil, err
@@ -129,7 +134,8 @@ func (e *Event) envelope() *envelope {
 		TraceParent: e.TraceParent, TraceState: e.TraceState, ExpiryTime: formatTime(e.ExpiresAt),
 	}
 	if e.Ordered() {
-		v.Key, v.Sequence = e.Key, fmt.Sprintf("%020d", e.Seq)
+		digits := strconv.FormatInt(e.Seq, 10)
+		v.Key, v.Sequence = e.Key, strings.Repeat("0", 20-len(digits))+digits
 	}
 	return v
 }
@@ -142,34 +148,33 @@ func formatTime(t time.Time) string {
 	return t.Format("2006-01-02T15:04:05.000Z")
 }
 
-func (m *Message) setCloudEvent(v *envelope, payload string, binary bool) error {
-	inline := payload != "" && (!binary || IsJSON(v.ContentType)) && embeddable(payload)
-	if !inline {
-		if payload != "" && !binary {
-			return errors.New("data is not valid JSON in UTF-8, or is nested too deeply")
-		}
+// cloudEvent puts the payload in as it is, where json.Marshal would scan it again and rewrite it.
+func (v *envelope) cloudEvent(payload string, isJSON bool) string {
+	if !isJSON {
 		v.DataBase64 = base64.StdEncoding.EncodeToString([]byte(payload))
 	}
-	head, err := json.Marshal(v)
-	if err != nil {
-		return err
+	head, separator := make([]byte, 0, 512), byte('{')
+	for _, m := range v.members() {
+		if *m.value != "" {
+			head = append(append(head, separator, '"'), m.name...)
+			head, separator = gjson.AppendJSONString(append(head, '"', ':'), *m.value), ','
+		}
 	}
-	if inline {
-		// Marshal would scan the payload a second time and rewrite it.
-		m.Body = string(head[:len(head)-1]) + `,"data":` + payload + "}"
+	var body string
+	if isJSON {
+		body = string(head) + `,"data":` + payload + "}"
 	} else {
-		m.Body = string(head)
+		body = string(head) + "}"
 	}
 	// Valid JSON can hold only these two of the characters that SQS refuses.
-	m.Body = strings.ReplaceAll(m.Body, "\uFFFE", `\ufffe`)
-	m.Body = strings.ReplaceAll(m.Body, "\uFFFF", `\uffff`)
-	return nil
+	return strings.ReplaceAll(strings.ReplaceAll(body, "\uFFFE", `\ufffe`), "\uFFFF", `\uffff`)
 }
 
 // embeddable reports whether text is JSON that still decodes one level deeper.
 func embeddable(text string) bool {
 	const maxDepth = 10000 // of encoding/json
-	if !utf8.ValidString(text) || !json.Valid([]byte(text)) {
+	// gjson is several times faster, and this is the engine's only pass over a payload.
+	if !utf8.ValidString(text) || !gjson.Valid(text) {
 		return false
 	}
 	return strings.Count(text, "[")+strings.Count(text, "{") < maxDepth || json.Valid([]byte("["+text+"]"))
@@ -183,9 +188,9 @@ func (m *Message) setPlain(v *envelope, payload string) error {
 		return fmt.Errorf("data %w", err)
 	}
 	context := url.Values{}
-	for name, value := range v.context() {
-		if *value != "" {
-			context.Set(name, *value)
+	for _, field := range v.members() {
+		if field.context && *field.value != "" {
+			context.Set(field.name, *field.value)
 		}
 	}
 	m.Body = payload

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 	"time"
+	"unicode/utf8"
 
 	cloudevent "github.com/cloudevents/sdk-go/v2/event"
 )
@@ -189,6 +190,18 @@ func FuzzDecode(f *testing.F) {
 		}
 		if e, err := Decode(body, attrs); err == nil && (e.ID == "" || e.Type == "") {
 			t.Errorf("accepted %+v", e)
+		}
+	})
+}
+
+// The payload is spliced into the body unparsed, so the check must be exact.
+func FuzzEmbeddableAgreesWithEncodingJSON(f *testing.F) {
+	for _, seed := range []string{`{"a":[1,-0.5e+7,"\u00e9\n",null,true]} `, `1,"id":2`, "01", "\"\t\"", `"\x"`, "[1,]", " "} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		if want := utf8.ValidString(text) && json.Valid([]byte(text)) && json.Valid([]byte("["+text+"]")); embeddable(text) != want {
+			t.Errorf("%q: want %v", text, want)
 		}
 	})
 }

@@ -81,12 +81,12 @@ func (e *Event) data(binary bool) (string, error) {
 	case nil:
 		return "", nil
 	case json.RawMessage:
-		return e.bytes(data, binary)
+		return e.bytes(data, binary), nil
 	case []byte:
 		if strings.TrimSpace(e.ContentType) == "" {
 			return "", errors.New("data is a []byte: set ContentType, or pass JSON text as a json.RawMessage")
 		}
-		return e.bytes(data, binary)
+		return e.bytes(data, binary), nil
 	case string:
 		if binary {
 			return data, nil
@@ -108,16 +108,11 @@ func (e *Event) data(binary bool) (string, error) {
 	return strings.TrimSuffix(buf.String(), "\n"), nil
 }
 
-func (e *Event) bytes(data []byte, binary bool) (string, error) {
-	if binary || len(data) == 0 {
-		return string(data), nil
-	}
+// bytes copies data, less the indentation of JSON. Commit checks that JSON is valid.
+func (e *Event) bytes(data []byte, binary bool) string {
 	var compact bytes.Buffer
-	if err := json.Compact(&compact, data); err != nil {
-		return "", fmt.Errorf("data is not valid JSON: %w", err)
+	if !binary && !e.Plain && bytes.ContainsRune(data, '\n') && json.Compact(&compact, data) == nil {
+		return compact.String()
 	}
-	if e.Plain {
-		return string(data), nil
-	}
-	return compact.String(), nil
+	return string(data)
 }

@@ -86,16 +86,18 @@ func (r *request) put(it item.Item) types.TransactWriteItem {
 
 // number makes a new input, under a new token, from the counters as they were read.
 func (r *request) number(counters map[string]int64) {
-	actions, last := slices.Clone(r.actions), maps.Clone(counters)
+	actions := slices.Grow(slices.Clip(r.actions), len(r.events)+len(r.keys)+1)
+	last := maps.Clone(counters)
 	for i, e := range r.events {
-		slot := r.slots[i]
 		if e.Ordered() {
+			if r.input != nil {
+				r.slots[i] = maps.Clone(r.slots[i]) // the client may still hold the last input
+			}
 			last[e.Key]++
 			e.Seq = last[e.Key]
-			slot = maps.Clone(slot)
-			slot[item.Seq] = item.N(e.Seq)
+			r.slots[i][item.Seq] = item.N(e.Seq)
 		}
-		actions = append(actions, r.put(slot))
+		actions = append(actions, r.put(r.slots[i]))
 	}
 	for _, key := range r.keys {
 		counter := r.put(item.Counter(key, last[key]))
