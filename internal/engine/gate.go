@@ -1,9 +1,11 @@
 package engine
 
 import (
+	"errors"
 	"time"
 
 	"github.com/dynamooutbox/dynamo-outbox/internal/backoff"
+	"github.com/dynamooutbox/dynamo-outbox/internal/event"
 )
 
 // maxStrikes is how many rounds of calls may fail in a row before the run
@@ -39,9 +41,14 @@ func (g *gate) enter() int {
 	return g.calls
 }
 
-// leave counts a call as ended, with the error that failed the whole of it.
+// leave counts a call as ended, with the error that failed all or part of it.
 func (g *gate) leave(call int, err error, now time.Time) {
 	g.inFlight--
+	if _, partly := errors.AsType[*event.Leftover](err); partly {
+		g.strikes = 0
+		g.cut(call)
+		return
+	}
 	if err == nil {
 		g.strikes = 0
 		g.limit = min(g.limit+1/g.limit, g.ceiling)
@@ -67,6 +74,17 @@ func (g *gate) cut(call int) bool {
 	g.lastCut = g.calls
 	g.limit = max(min(g.limit, float64(g.inFlight+2))/2, 1)
 	return true
+}
+
+// missed reports whether a call that ended on err failed for any of a key's events from..to.
+func missed(err error, key string, from, to int64) bool {
+	left, partly := errors.AsType[*event.Leftover](err)
+	for seq := from; partly && seq <= to; seq++ {
+		if left.Refs[event.Ref{Key: key, Seq: seq}] {
+			return true
+		}
+	}
+	return err != nil && !partly
 }
 
 // A queue collects work until a batch is worth a call.

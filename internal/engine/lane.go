@@ -12,6 +12,7 @@ type lane struct {
 	key      string
 	wanted   []int64 // nominated and not yet passed, ascending unless unsorted
 	unsorted bool
+	news     bool  // nominated since the last read began, which may have missed the event
 	at       int64 // the event in hand, or 0
 
 	// Every event up to done is settled or was accepted by the topic. Events
@@ -58,7 +59,7 @@ func (l *lane) ref() event.Ref { return event.Ref{Key: l.key, Seq: l.at} }
 
 func (l *lane) nominate(seq int64) {
 	l.unsorted = l.unsorted || len(l.wanted) > 0 && seq <= l.wanted[len(l.wanted)-1]
-	l.wanted = append(l.wanted, seq)
+	l.wanted, l.news = append(l.wanted, seq), true
 }
 
 // lookup returns the event at seq, and whether the window covers seq at all.
@@ -93,7 +94,7 @@ func (l *lane) next(now time.Time, span int64) step {
 	}
 	for l.pick() {
 		e, covered := l.lookup(l.at)
-		if !covered {
+		if !covered || e == nil && l.news {
 			return l.readAhead(span)
 		}
 		if e == nil {

@@ -25,7 +25,8 @@ const (
 	MaxPublish = 10
 )
 
-// Table is where events are stored. After an error, a write may still have happened.
+// Table is where events are stored. After an error, a write may still have
+// happened. Get and Mark may fail in part, with an *event.Leftover.
 type Table interface {
 	// Get reads events consistently, and leaves out only those it did not find.
 	// An event of a transaction that is still landing may be among these.
@@ -40,7 +41,8 @@ type Table interface {
 	// after.Key, or 0. The index lags, so this is only a hint.
 	FirstUnsettled(ctx context.Context, after event.Ref) (int64, error)
 	// Unsettled reads a page of one segment of the index, from a cursor that
-	// starts as nil. Pages may be empty; a nil next ends the segment.
+	// starts as nil. Pages may be empty; a nil next ends the segment. An
+	// event.Ref of the last page's key is a cursor too, and skips to after it.
 	Unsettled(ctx context.Context, segment, segments int, cursor any) (page []event.State, next any, err error)
 }
 

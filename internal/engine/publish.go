@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -37,10 +38,12 @@ type route struct {
 
 // An entry is a lane's event on its way to the topic.
 type entry struct {
-	lane     *lane
-	message  *event.Message // made when a batch is packed, since it can be far larger than the item
-	rejected int            // the first call that rejected it
-	onTrial  bool           // the route accepted others between that call and its latest
+	lane    *lane
+	message *event.Message // made when a batch is packed, since it can be far larger than the item
+	// rejected is the first call that can show the route at work after it first
+	// rejected the entry, and onTrial says that one did before the latest try.
+	rejected int
+	onTrial  bool
 	err      error
 }
 
@@ -139,13 +142,17 @@ func (r *run) publish(rt *route, batch []*entry) {
 		return func() {
 			now := r.now()
 			r.sending -= len(batch)
-			rt.judge(call, results, now)
+			witness := call
+			if !rt.judge(call, results, now) {
+				// Calls still in flight may have been accepted just before the route broke.
+				witness = rt.gate.calls + 1
+			}
 			for i, en := range batch {
 				en.lane.busy += now.Sub(started)
 				if en.err = results[i].Err; en.err == nil {
 					r.accepted(en.lane, results[i].MessageID, started, now)
 				} else {
-					r.refused(rt, en, call, len(batch) == 1)
+					r.refused(rt, en, witness, len(batch) == 1)
 				}
 			}
 			rt.retrySuspects(now)
@@ -153,8 +160,8 @@ func (r *run) publish(rt *route, batch []*entry) {
 	})
 }
 
-// judge tells the route's gate how a call went.
-func (rt *route) judge(call int, results []Result, now time.Time) {
+// judge tells the route's gate how a call went, and reports whether it had a message accepted.
+func (rt *route) judge(call int, results []Result, now time.Time) bool {
 	var trouble error
 	accepted, throttled := false, false
 	for _, res := range results {
@@ -174,6 +181,7 @@ func (rt *route) judge(call int, results []Result, now time.Time) {
 	if errors.Is(trouble, ErrUnusable) {
 		rt.gate.down = trouble
 	}
+	return accepted
 }
 
 func (r *run) accepted(l *lane, messageID string, started, now time.Time) {
@@ -206,12 +214,10 @@ func (rep *Report) sample(lag time.Duration) {
 	}
 }
 
-func (r *run) refused(rt *route, en *entry, call int, wasAlone bool) {
+func (r *run) refused(rt *route, en *entry, witness int, wasAlone bool) {
 	switch {
 	case errors.Is(en.err, ErrRejected):
-		if en.rejected == 0 {
-			en.rejected = call
-		}
+		en.rejected = cmp.Or(en.rejected, witness)
 		switch {
 		case en.onTrial && wasAlone:
 			r.record(en.lane, event.Change{Status: event.Parked, Cause: en.err.Error()})

@@ -22,7 +22,11 @@ type reads struct {
 	// key does not wait behind the whole backlog at every read.
 	midway queue[*lane]
 
-	eventWeight int // the average of the last reply
+	eventWeight int // of recent events: quick to rise and slow to fall
+}
+
+func (q *reads) weigh(e *event.Event) {
+	q.eventWeight = max((q.eventWeight+weight(e))/2, (15*q.eventWeight+weight(e))/16)
 }
 
 // batchSize is how many events one read may ask for.
@@ -122,30 +126,23 @@ func (s step) within(n, seq int64) step {
 func (r *run) read(lanes []*lane) {
 	refs := make([]event.Ref, 0, MaxGet)
 	for _, l := range lanes {
+		l.news = false
 		for i := range l.step.to - l.step.from + 1 {
 			refs = append(refs, event.Ref{Key: l.key, Seq: l.step.from + i})
 		}
 	}
 	ask(r, &r.reads.gate, lanes, func(ctx context.Context) (map[event.Ref]*event.Event, error) {
 		return r.Table.Get(ctx, refs)
-	}, func(found map[event.Ref]*event.Event, started time.Time) {
-		total := 0
-		for _, e := range found {
-			total += weight(e)
-		}
-		if len(found) > 0 {
-			r.reads.eventWeight = total / len(found)
-		}
-		for _, l := range lanes {
-			r.fill(l, found, started)
-		}
-	})
+	}, r.fill)
 }
 
 func (r *run) fill(l *lane, found map[event.Ref]*event.Event, readAt time.Time) {
 	window := make([]*event.Event, l.step.to-l.step.from+1)
 	for i := range window {
 		window[i] = found[event.Ref{Key: l.key, Seq: l.step.from + int64(i)}]
+	}
+	if e := window[l.at-l.step.from]; e != nil && !e.Status.Settled() {
+		r.reads.weigh(e)
 	}
 	for _, e := range l.fill(l.step.from, window, readAt) {
 		// This must be conditional: e may have been discarded just after it was read.
@@ -172,15 +169,13 @@ func (r *run) confirm(lanes []*lane) {
 			return nil, err
 		}
 		return r.Table.Gone(ctx, refs)
-	}, func(gone map[event.Ref]bool, started time.Time) {
-		for i, l := range lanes {
-			if gone[refs[i]] {
-				// Only TTL removes an event, and only a settled one.
-				l.prove(refs[i].Seq, started)
-			} else {
-				l.tries++ // its transaction is landing: read again
-				r.release(l)
-			}
+	}, func(l *lane, gone map[event.Ref]bool, started time.Time) {
+		if gone[event.Ref{Key: l.key, Seq: l.at - 1}] {
+			// Only TTL removes an event, and only a settled one.
+			l.prove(l.at-1, started)
+		} else {
+			l.tries++ // its transaction is landing: read again
+			r.release(l)
 		}
 	})
 }
@@ -188,8 +183,13 @@ func (r *run) confirm(lanes []*lane) {
 func (r *run) seek(l *lane) {
 	after := event.Ref{Key: l.key, Seq: l.done}
 	ask(r, &r.reads.seeks, []*lane{l}, func(ctx context.Context) (int64, error) {
-		return r.Table.FirstUnsettled(ctx, after)
-	}, func(head int64, _ time.Time) {
+		head, err := r.Table.FirstUnsettled(ctx, after)
+		if err != nil {
+			// Without the hint the lane walks back; no other key need suffer.
+			r.log.Warn("asking the index", "key", after.Key, "error", err)
+		}
+		return head, nil
+	}, func(l *lane, head int64, _ time.Time) {
 		if head > l.done && head < l.at {
 			l.at, l.reach = head, 0
 		}
@@ -197,7 +197,7 @@ func (r *run) seek(l *lane) {
 }
 
 // ask makes one read for some lanes, hands the answer to learn, and moves the lanes on.
-func ask[T any](r *run, g *gate, lanes []*lane, do func(context.Context) (T, error), learn func(T, time.Time)) {
+func ask[T any](r *run, g *gate, lanes []*lane, do func(context.Context) (T, error), learn func(*lane, T, time.Time)) {
 	call, started := g.enter(), r.now()
 	r.call(r.workTimeout(), func(ctx context.Context) func() {
 		answer, err := do(ctx)
@@ -206,15 +206,17 @@ func ask[T any](r *run, g *gate, lanes []*lane, do func(context.Context) (T, err
 			if g.leave(call, err, now); g.down != nil {
 				r.stop(g.down)
 			}
-			if err == nil {
-				learn(answer, started)
-			} else {
+			if err != nil {
 				r.log.Warn("read failed", "error", err)
 			}
 			for _, l := range lanes {
-				l.busy += now.Sub(started)
-				if err != nil {
+				if l.follow { // one slow read of a nominated event does not make a key long
+					l.busy += now.Sub(started)
+				}
+				if missed(err, l.key, l.step.from, l.step.to) {
 					l.tries++
+				} else {
+					learn(l, answer, started)
 				}
 				if l.tries > maxStrikes {
 					r.abandon(l)

@@ -238,12 +238,9 @@ func (r *run) hold(l *lane, events, bytes int) {
 
 // weight is about how much memory an event takes.
 func weight(e *event.Event) int {
-	n := 2048 + len(e.Data)
+	n := 2048 + e.StoredBytes
 	if e.Binary {
 		n += len(e.Data) // Stored has a copy of its own
-	}
-	for _, value := range e.Attrs {
-		n += len(value)
 	}
 	return n
 }

@@ -50,21 +50,23 @@ func (e *Engine) Sweep(ctx context.Context, grace, interval time.Duration) (Summ
 	sum.OldestAge = first.oldest.Round(time.Millisecond).Seconds()
 
 	retries, trouble := first.retries, first.trouble
-	for {
+	for passes := 1; ; passes++ {
 		var due []event.Ref
-		if due, retries = e.awaitRetries(ctx, retries, leaveAt); len(due) == 0 {
+		if due, retries = e.awaitRetries(ctx, retries, leaveAt); len(due) > 0 {
+			before := sum.Published
+			r := e.sweepRun(ctx, &sum.Report)
+			r.work(Feed(due))
+			retries = append(retries, r.retries...)
+			if trouble == nil || r.err != nil || sum.Published == before {
+				trouble = cmp.Or(r.err, trouble)
+				continue
+			}
+		} else if trouble == nil || !e.sleepUntil(ctx, e.now().Add(failedBackoff.Delay(passes)), leaveAt) {
 			break
 		}
-		before := sum.Published
-		r := e.sweepRun(ctx, &sum.Report)
-		r.work(Feed(due))
-		retries = append(retries, r.retries...)
-		if trouble != nil && r.err == nil && sum.Published > before {
-			// The topic may be back, and what was passed over is only in the index.
-			again := e.pass(ctx, &sum.Report, grace)
-			retries, trouble = again.retries, again.trouble
-		}
-		trouble = cmp.Or(r.err, trouble)
+		// The trouble may be over, and what was passed over is only in the index.
+		again := e.pass(ctx, &sum.Report, grace)
+		retries, trouble = again.retries, again.trouble
 	}
 	if trouble != nil {
 		sum.Error = trouble.Error()
@@ -87,8 +89,7 @@ func (e *Engine) awaitRetries(ctx context.Context, retries []retry, leaveAt time
 	slices.SortFunc(retries, func(a, b retry) int {
 		return cmp.Or(a.at.Compare(b.at), cmp.Compare(a.Key, b.Key), cmp.Compare(a.Seq, b.Seq))
 	})
-	at := retries[0].at.Add(retrySlack)
-	if !at.Before(leaveAt) || backoff.Sleep(ctx, at.Sub(e.now())) != nil {
+	if !e.sleepUntil(ctx, retries[0].at.Add(retrySlack), leaveAt) {
 		return nil, nil
 	}
 	var due []event.Ref
@@ -96,6 +97,11 @@ func (e *Engine) awaitRetries(ctx context.Context, retries []retry, leaveAt time
 		due = append(due, retries[0].Ref)
 	}
 	return due, retries
+}
+
+// sleepUntil reports whether the sweep is still on at the given time.
+func (e *Engine) sleepUntil(ctx context.Context, at, leaveAt time.Time) bool {
+	return at.Before(leaveAt) && backoff.Sleep(ctx, at.Sub(e.now())) == nil
 }
 
 func addRetry(retries []retry, r retry) []retry {
@@ -109,6 +115,7 @@ func addRetry(retries []retry, r retry) []retry {
 type pass struct {
 	*Engine
 	grace   time.Duration
+	hurryAt time.Time // half the time is gone; zero without a deadline
 	feed    chan []event.Ref
 	stopped chan struct{} // the run takes no more; the scan goes on, to count
 
@@ -127,7 +134,9 @@ func (e *Engine) pass(ctx context.Context, report *Report, grace time.Duration) 
 	scanCtx := ctx
 	if !r.stopAt.IsZero() {
 		var cancel context.CancelFunc
-		scanCtx, cancel = context.WithTimeout(ctx, r.stopAt.Sub(e.now()))
+		left := r.stopAt.Sub(e.now())
+		p.hurryAt = r.stopAt.Add(-left / 2)
+		scanCtx, cancel = context.WithTimeout(ctx, left)
 		defer cancel()
 	}
 	// In random order, so that sweeps that run out of time, or overlap, cover different ground.
@@ -153,6 +162,7 @@ func (e *Engine) pass(ctx context.Context, report *Report, grace time.Duration) 
 
 func (p *pass) scan(ctx context.Context, segment int) {
 	var cursor any
+	whole := true
 	for failures := 0; ctx.Err() == nil; {
 		callCtx, cancel := context.WithTimeout(ctx, callTimeout)
 		page, next, err := p.Table.Unsettled(callCtx, segment, segments, cursor)
@@ -167,7 +177,7 @@ func (p *pass) scan(ctx context.Context, segment int) {
 			_ = backoff.Sleep(ctx, pauseBackoff.Delay(failures+1)) // the loop checks ctx
 			continue
 		}
-		if due := p.survey(page, next == nil); len(due) > 0 {
+		if due := p.survey(page, next == nil && whole); len(due) > 0 {
 			select {
 			case p.feed <- due:
 			case <-p.stopped:
@@ -177,7 +187,18 @@ func (p *pass) scan(ctx context.Context, segment int) {
 			return
 		}
 		cursor, failures = next, 0
+		if p.crowdedOut(page) {
+			// The lane that this page began finds the rest of the key in the table.
+			cursor, whole = event.Ref{Key: page[0].Key, Seq: event.MaxSeq}, false
+		}
 	}
+}
+
+// crowdedOut reports whether one key's queue is using up the time that the keys after it need.
+func (p *pass) crowdedOut(page []event.State) bool {
+	const long = 100
+	return !p.hurryAt.IsZero() && p.now().After(p.hurryAt) && len(page) >= long &&
+		!slices.ContainsFunc(page, func(s event.State) bool { return s.Key != page[0].Key })
 }
 
 // survey counts a page and returns what is due in it.

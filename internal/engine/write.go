@@ -140,7 +140,7 @@ func (r *run) mark(candidates []mark) {
 		return func() {
 			r.wrote(call, err)
 			for _, m := range batch {
-				if m.tries++; err != nil {
+				if m.tries++; missed(err, m.Event.Key, m.Event.Seq, m.Event.Seq) {
 					r.writes.marks.push(m, r.now())
 				} else {
 					r.marked(m.lane, m.Event, true)

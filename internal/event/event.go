@@ -3,6 +3,7 @@
 package event
 
 import (
+	"fmt"
 	"strings"
 	"time"
 )
@@ -80,6 +81,8 @@ type Event struct {
 	// Stored is the table adapter's own form of the item. Writing it back
 	// keeps the attributes that this release does not know.
 	Stored any
+	// StoredBytes is the size of the item, for an unsettled event.
+	StoredBytes int
 }
 
 // Change is a new status for an unsettled event.
@@ -90,6 +93,18 @@ type Change struct {
 	DueAt     time.Time // for Failed
 	MessageID string    // for Published, when known
 }
+
+// Leftover is the error of a batch call that did all of its work except for
+// some items, as when one partition of the table is throttled.
+type Leftover struct {
+	Refs map[Ref]bool
+	Err  error
+}
+
+func (l *Leftover) Error() string {
+	return fmt.Sprintf("%d items left unprocessed: %v", len(l.Refs), l.Err)
+}
+func (l *Leftover) Unwrap() error { return l.Err }
 
 // Mark is an event that the topic accepted.
 type Mark struct {

@@ -39,8 +39,19 @@ func (h *Handlers) engine(ctx context.Context) *engine.Engine {
 	return &e
 }
 
+// beforeTimeout ends ctx in time to write the metrics and the response.
+func beforeTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
+	deadline, ok := ctx.Deadline()
+	if !ok {
+		return context.WithCancel(ctx)
+	}
+	return context.WithDeadline(ctx, deadline.Add(-min(time.Until(deadline)/20, 500*time.Millisecond)))
+}
+
 // Sweep handles a scheduled tick.
 func (h *Handlers) Sweep(ctx context.Context) (engine.Summary, error) {
+	ctx, cancel := beforeTimeout(ctx)
+	defer cancel()
 	e := h.engine(ctx)
 	sum, err := e.Sweep(ctx, h.Settings.Grace, h.Interval)
 	h.emit(sweepMetrics(sum))

@@ -54,6 +54,8 @@ func (h *Handlers) Relay(ctx context.Context, batch StreamBatch) (events.DynamoD
 		return response, nil
 	}
 
+	ctx, cancel := beforeTimeout(ctx)
+	defer cancel()
 	e := h.engine(ctx)
 	out := e.Publish(ctx, engine.Feed(refs))
 	for i := 0; i < len(batch.Records) && len(out.Unfinished) > 0; i++ {

@@ -106,6 +106,9 @@ func Decode(it Item) *event.Event {
 		LastError: Text(it, LastError), MessageID: Text(it, MessageID), Reason: Text(it, Reason),
 		SettledAt: timeOf(it, SettledAt),
 	}
+	if !e.Status.Settled() {
+		e.StoredBytes = Size(it)
+	}
 	e.Attempts, _ = Int(it, Attempts)
 	for _, f := range textFields(e) {
 		if s, ok := member[*types.AttributeValueMemberS](e, it, f.name, "a string"); ok {

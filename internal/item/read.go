@@ -29,7 +29,8 @@ var Unprocessed = backoff.Policy{First: 4 * time.Millisecond, Max: 100 * time.Mi
 func NoRetry(o *dynamodb.Options) { o.Retryer, o.RetryMaxAttempts = aws.NopRetryer{}, 0 }
 
 // Read returns those of up to 100 distinct items that exist, by a consistent
-// read. It never returns part of the answer, so ctx needs a deadline.
+// read. It asks again for unprocessed keys, so ctx needs a deadline. With an
+// *event.Leftover it returns what it found of the others.
 func Read(ctx context.Context, db Reader, table string, refs []event.Ref) (map[event.Ref]Item, error) {
 	keys := make([]Item, len(refs))
 	for i, ref := range refs {
@@ -41,7 +42,7 @@ func Read(ctx context.Context, db Reader, table string, refs []event.Ref) (map[e
 			RequestItems: map[string]types.KeysAndAttributes{table: {Keys: keys, ConsistentRead: aws.Bool(true)}},
 		}, NoRetry)
 		if err != nil {
-			return nil, explain(table, err)
+			return found, Leftover(keys, len(refs), explain(table, err))
 		}
 		// Replies are keyed by table name or ARN, not always as the request was.
 		for _, items := range out.Responses {
@@ -56,10 +57,23 @@ func Read(ctx context.Context, db Reader, table string, refs []event.Ref) (map[e
 			keys = append(keys, rest.Keys...)
 		}
 		if len(keys) > 0 && backoff.Sleep(ctx, Unprocessed.Delay(round)) != nil {
-			return nil, fmt.Errorf("table %q left %d keys unread: %w", table, len(keys), ctx.Err())
+			return found, Leftover(keys, len(refs), ctx.Err())
 		}
 	}
 	return found, nil
+}
+
+// Leftover is the error for a batch of n items that ended on err with some undone.
+func Leftover(undone []Item, n int, err error) error {
+	if len(undone) == n {
+		return err
+	}
+	left := &event.Leftover{Refs: make(map[event.Ref]bool, len(undone)), Err: err}
+	for _, it := range undone {
+		ref, _ := RefOf(it)
+		left.Refs[ref] = true
+	}
+	return left
 }
 
 // Errors that Read wraps when the table is not an outbox table.

@@ -18,7 +18,7 @@ const defaultSeeds = 400
 var (
 	seeds     = flag.Uint64("seeds", defaultSeeds, "how many seeds to simulate")
 	firstSeed = flag.Uint64("first", 1, "the first of those seeds")
-	replay    = flag.Uint64("seed", 0, "simulate this seed alone, and print every step")
+	replay    = flag.Uint64("seed", 0, "simulate this seed alone, and print every step if it fails or with -v")
 )
 
 // paths must each occur, like every fault, or the simulation has stopped testing them.

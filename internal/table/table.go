@@ -42,16 +42,13 @@ type Table struct {
 // Get implements engine.Table.
 func (t *Table) Get(ctx context.Context, refs []event.Ref) (map[event.Ref]*event.Event, error) {
 	items, err := item.Read(ctx, t.Client, t.Name, refs)
-	if err != nil {
-		return nil, err
-	}
 	events := make(map[event.Ref]*event.Event, len(items))
 	for ref, it := range items {
 		if e := item.Decode(it); e != nil {
 			events[ref] = e
 		}
 	}
-	return events, nil
+	return events, err
 }
 
 // Gone implements engine.Table.
@@ -62,10 +59,10 @@ func (t *Table) Gone(ctx context.Context, refs []event.Ref) (map[event.Ref]bool,
 	}
 	out, err := t.Client.TransactGetItems(ctx, &dynamodb.TransactGetItemsInput{TransactItems: gets}, item.NoRetry)
 	if cancelled, ok := errors.AsType[*types.TransactionCanceledException](err); ok {
-		// One landing transaction cancels the whole read; it must not hold back the other keys.
+		// One landing or throttled item cancels the whole read; it must not hold back the other keys.
 		var rest []event.Ref
 		for i, reason := range cancelled.CancellationReasons {
-			if i < len(refs) && aws.ToString(reason.Code) != "TransactionConflict" {
+			if i < len(refs) && aws.ToString(reason.Code) == "None" {
 				rest = append(rest, refs[i])
 			}
 		}
@@ -103,21 +100,32 @@ func (t *Table) Mark(ctx context.Context, marks []event.Mark) error {
 
 // Write makes up to 25 writes, resending the unprocessed ones until ctx ends.
 func (t *Table) Write(ctx context.Context, writes []types.WriteRequest) error {
-	requests := map[string][]types.WriteRequest{t.Name: writes}
+	rest := writes
 	for round := 1; ; round++ {
-		out, err := t.Client.BatchWriteItem(ctx, &dynamodb.BatchWriteItemInput{RequestItems: requests}, item.NoRetry)
+		out, err := t.Client.BatchWriteItem(ctx,
+			&dynamodb.BatchWriteItemInput{RequestItems: map[string][]types.WriteRequest{t.Name: rest}}, item.NoRetry)
+		if err == nil {
+			if rest = slices.Concat(slices.Collect(maps.Values(out.UnprocessedItems))...); len(rest) == 0 {
+				return nil
+			}
+			err = backoff.Sleep(ctx, item.Unprocessed.Delay(round))
+		}
 		if err != nil {
-			return err
-		}
-		requests = out.UnprocessedItems
-		maps.DeleteFunc(requests, func(_ string, rest []types.WriteRequest) bool { return len(rest) == 0 })
-		if len(requests) == 0 {
-			return nil
-		}
-		if err := backoff.Sleep(ctx, item.Unprocessed.Delay(round)); err != nil {
-			return fmt.Errorf("table %q left items unwritten: %w", t.Name, err)
+			return item.Leftover(itemsOf(rest), len(writes), err)
 		}
 	}
+}
+
+func itemsOf(writes []types.WriteRequest) []item.Item {
+	items := make([]item.Item, len(writes))
+	for i, w := range writes {
+		if w.PutRequest != nil {
+			items[i] = w.PutRequest.Item
+		} else {
+			items[i] = w.DeleteRequest.Key
+		}
+	}
+	return items
 }
 
 // unsettled is the condition of every update (rule 4).
@@ -179,6 +187,10 @@ func (t *Table) FirstUnsettled(ctx context.Context, after event.Ref) (int64, err
 // Unsettled implements engine.Table.
 func (t *Table) Unsettled(ctx context.Context, segment, segments int, cursor any) ([]event.State, any, error) {
 	start, _ := cursor.(item.Item)
+	if after, ok := cursor.(event.Ref); ok {
+		start = item.Key(after)
+		start[item.Pending] = item.S(after.Key)
+	}
 	out, err := t.Client.Scan(ctx, &dynamodb.ScanInput{
 		TableName: &t.Name, IndexName: aws.String(item.Index), Limit: aws.Int32(scanPage),
 		Segment: aws.Int32(int32(segment)), TotalSegments: aws.Int32(int32(segments)), ExclusiveStartKey: start,

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -79,14 +80,14 @@ func TestPublishesInOrderAndLeavesTheRelayNothing(t *testing.T) {
 			_ = pub.Flush(ctx) // Ends a round; it need not finish in time.
 		}
 	}
-	ids = append(ids, commit(box, "").ID)
+	keyless := commit(box, "").ID
 	must(0, pub.Close(ctx))
 
 	var got []string
 	for _, m := range stack.Accepted(local.TopicARN) {
 		got = append(got, m.DeduplicationID)
 	}
-	if fmt.Sprint(got) != fmt.Sprint(ids) {
+	if n := len(got); n != len(ids)+1 || !slices.Equal(slices.DeleteFunc(got, func(id string) bool { return id == keyless }), ids) {
 		t.Errorf("published %v\nwant %v", got, ids)
 	}
 	must(stack.Relay(ctx))
