@@ -32,7 +32,7 @@ func TestTinyRunFindsOrderInTheProductAndNotInTheModels(t *testing.T) {
 	var drawn struct {
 		Rects []struct{} `xml:"rect"`
 	}
-	if err := xml.Unmarshal(svg, &drawn); err != nil || len(drawn.Rects) != 1+len(relays) {
+	if err := xml.Unmarshal(svg, &drawn); err != nil || len(drawn.Rects) != 1+len(scenarios[0].contenders) {
 		t.Errorf("chart has %d rectangles, error %v", len(drawn.Rects), err)
 	}
 }

@@ -9,7 +9,7 @@ import (
 
 // chart draws events a second as one bar for each contender.
 func chart(results []*result) []byte {
-	const width, left, longest, top, step = 760, 220, 330, 64, 30
+	const width, left, longest, top, step = 760, 220, 330, 80, 30
 	fastest := 0.0
 	for _, r := range results {
 		fastest = max(fastest, median(r, rate))
@@ -20,6 +20,7 @@ func chart(results []*result) []byte {
 <rect width="100%%" height="100%%" fill="#fff"/>
 <text x="12" y="24" font-size="15" font-weight="bold">%[3]s</text>
 <text x="12" y="44" fill="#555">Latency is injected, not measured on AWS: %v a DynamoDB call, %v an SNS call</text>
+<text x="12" y="62" fill="#555">Order is checked in another run, with the records shuffled and 1%% of messages failing</text>
 `, width, top+step*len(results)+4, title, cloud.TableLatency, cloud.TopicLatency)
 	colours := map[role]string{product: "#1f6feb", baseline: "#8b949e", reference: "#d0d7de"}
 	for i, r := range results {

@@ -27,15 +27,17 @@ var (
 		streamModel("Model (c): all at once", "all", baseline),
 		streamModel("Ceiling: unordered, unmarked", "ceiling", reference),
 	}
-	sweepers = []contender{
+	// The product spends memory to collect less often; this shows what that is worth to a model.
+	tunedModel = streamModel("Model (c) with GOGC=400", "all", reference, "GOGC=400")
+	sweepers   = []contender{
 		sweeper,
 		{name: "Model (d): pages of 1,000", role: baseline, env: []string{"BASELINE=sweeper"},
 			drive: func(r *run) error { return r.sweep(baselineProgram) }},
 	}
 )
 
-func streamModel(name, model string, role role) contender {
-	return contender{name: name, role: role, env: []string{"BASELINE=" + model}, serial: model == "serial",
+func streamModel(name, model string, role role, env ...string) contender {
+	return contender{name: name, role: role, env: append(env, "BASELINE="+model), serial: model == "serial",
 		drive: func(r *run) error { return r.stream(baselineProgram, true) }}
 }
 

@@ -13,6 +13,7 @@ type load struct {
 	label     string
 	events    int
 	size      int    // of an event's data; 700 bytes if 0
+	raw       bool   // stored uncompressed, as data that does not compress would be
 	spread    spread // two events a key if nil
 	published int    // events that are already settled, besides each key's history
 	repeat    int    // multiplies the number of runs, for loads too short to time well

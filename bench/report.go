@@ -41,7 +41,7 @@ func (b *bench) report(chosen []scenario) error {
 		if err := keptPromise(slices.Concat(cases...)); err != nil {
 			return fmt.Errorf("%s: %w", s.name, err)
 		}
-		if s.judge != nil {
+		if s.judge != nil && b.scale == 1 { // the targets are for the full size
 			for _, v := range s.judge(cases) {
 				summary = append(summary, []string{s.name, v.target, v.measured, map[bool]string{true: "yes", false: "**no**"}[v.holds]})
 			}

@@ -1,6 +1,10 @@
 package main
 
-import "github.com/dynamooutbox/dynamo-outbox/bench/internal/cloud"
+import (
+	"slices"
+
+	"github.com/dynamooutbox/dynamo-outbox/bench/internal/cloud"
+)
 
 // scenario is one table: every contender at every load.
 type scenario struct {
@@ -33,7 +37,7 @@ var relayScenarios = []scenario{
 	{
 		name: headline, set: targets, title: "Relay: 1,000 records of 700 B on 500 keys with history",
 		loads:      []load{{events: 1000}},
-		contenders: relays, serialUpTo: 1000, stress: true, columns: relayColumns, judge: judgeRelay,
+		contenders: slices.Insert(slices.Clone(relays), 4, tunedModel), serialUpTo: 1000, stress: true, columns: relayColumns, judge: judgeRelay,
 		note: speedNote + stressNote,
 	},
 	{
@@ -102,8 +106,8 @@ var relayScenarios = []scenario{
 		note: "The models read the same items as the product, compressed where the producer compresses.",
 	},
 	{
-		name: "memory", set: wide, title: "Relay: one batch of 10,000 records of 200 KB",
-		loads:      []load{{events: 10_000, size: 200 << 10}},
+		name: "memory", set: wide, title: "Relay: one batch of 10,000 records of 200 KB, stored uncompressed",
+		loads:      []load{{events: 10_000, size: 200 << 10, raw: true}},
 		contenders: []contender{relay}, columns: relayColumns, judge: judgeMemory, note: drainNote,
 	},
 	{

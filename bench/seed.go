@@ -22,13 +22,14 @@ type seeder struct {
 	// Events take their data from a few templates, so that each is compressed only once.
 	templates []*event.Event
 	data      [][]byte
+	raw       bool
 	last      map[string]int64
 	err       error
 }
 
 // seed fills the table. Every key has one published event before the load's own.
 func (r *run) seed() error {
-	s := &seeder{account: r.account, last: map[string]int64{}}
+	s := &seeder{account: r.account, raw: r.raw, last: map[string]int64{}}
 	for i := range payload.Variety {
 		data := payload.Order(uint64(i), r.size)
 		s.data = append(s.data, data)
@@ -77,6 +78,10 @@ func (s *seeder) append(key string, published bool) {
 	e := *s.templates[variant(key, s.last[key])]
 	e.Ref, e.ID = event.Ref{Key: key, Seq: s.last[key]}, ulid.Make().String()
 	it := item.Encode(&e)
+	if s.raw {
+		it[item.Data] = item.S(string(s.data[variant(key, e.Seq)]))
+		delete(it, item.Encoding)
+	}
 	if published {
 		const messageID = "00000000-0000-4000-8000-000000000000"
 		it = item.Marked(event.Mark{Event: item.Decode(it), At: e.CreatedAt, MessageID: messageID}, 7*24*time.Hour)
