@@ -299,30 +299,6 @@ func (r *run) dueAfter(since time.Time, patience time.Duration) time.Time {
 	return since.Add(patience)
 }
 
-// call runs do on another goroutine, and then the function that it returns on this one.
-func (r *run) call(timeout time.Duration, do func(context.Context) func()) {
-	r.inFlight++
-	// The clock starts here, next to the checks that allowed the call.
-	ctx, cancel := context.WithTimeout(r.ctx, timeout)
-	go func() {
-		defer cancel()
-		apply := do(ctx)
-		r.results <- func() {
-			r.inFlight--
-			apply()
-		}
-	}()
-}
-
-// workTimeout bounds a read or a publish so that its result can still be recorded.
-func (r *run) workTimeout() time.Duration {
-	if deadline, ok := r.ctx.Deadline(); ok {
-		left := time.Until(deadline)
-		return min(callTimeout, left-min(left/3, time.Second))
-	}
-	return callTimeout
-}
-
 func (r *run) logEvent(level slog.Level, msg string, e *event.Event, args ...any) {
 	if r.log.Enabled(r.ctx, level) {
 		r.log.Log(r.ctx, level, msg, append([]any{"key", e.Key, "seq", e.Seq, "id", e.ID}, args...)...)
