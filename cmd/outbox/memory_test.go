@@ -36,7 +36,8 @@ func TestMemoryStaysFlatOnAMillionKeys(t *testing.T) {
 		}
 		start(t, c, args...).exits(code)
 		t.Logf("%s: peak live heap %d MB", args[0], peak.Load()>>20)
-		if served.Load() != total || peak.Load() > limit {
+		// A page whose connection broke is served again.
+		if n := served.Load(); n < total || n > total*1.05 || peak.Load() > limit {
 			t.Errorf("%s read %d items in %d bytes", args[0], served.Load(), peak.Load())
 		}
 	}
