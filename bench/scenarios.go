@@ -112,8 +112,9 @@ var relayScenarios = []scenario{
 	},
 	{
 		name: "throttled-relay", set: wide, title: "Relay: 10,000 records into a topic that takes 3,000 messages a second",
-		loads:      []load{{events: 10_000, faults: cloud.Faults{Quota: topicQuota}}},
-		contenders: relays, columns: throttledColumns, note: drainNote,
+		loads: []load{{events: 10_000, faults: cloud.Faults{Quota: topicQuota}}},
+		// Under a quota there is no ceiling but the quota.
+		contenders: relays[:4], columns: throttledColumns, note: drainNote,
 	},
 	{
 		name: "throttled-sweeper", set: wide, title: "Sweeper: a backlog of 30,000 into a topic that takes 3,000 messages a second",

@@ -96,8 +96,8 @@ func (r *run) dispatchWrites() (moved bool) {
 	for len(q.marks.items) > 0 {
 		// Publishing comes first: marks use the time spent waiting for the topic's last replies.
 		var due time.Time
-		unsent := r.reads.gate.inFlight > 0 || r.heldEvents > q.held+r.sending
-		if crowded := r.heldBytes >= maxHeldBytes || r.heldEvents >= maxHeldEvents; !crowded && (unsent || len(q.marks.items) < MaxMark) {
+		yield := r.heldEvents < maxHeldEvents && (r.reads.gate.inFlight > 0 || r.heldEvents > q.held+r.sending)
+		if r.heldBytes < maxHeldBytes && (yield || len(q.marks.items) < MaxMark) {
 			due = r.dueAfter(q.marks.items[0].At, markLinger)
 		}
 		if !r.ready(&q.gate, due) {
