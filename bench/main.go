@@ -5,7 +5,7 @@
 //	go run ./bench                  the scenarios that have a target
 //	go run ./bench wide             the others, except sweeper-million
 //	go run ./bench -list
-//	go run ./bench -alone -profile /tmp/prof -runs 30 relay
+//	go run ./bench -alone -profile DIR -runs 30 relay
 //
 // CPU and memory figures need Linux. The server holds the table in memory:
 // allow 7 GB for sweeper-million.
