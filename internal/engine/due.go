@@ -31,8 +31,3 @@ func held(s *event.State, now time.Time) (until time.Time, ok bool) {
 	}
 	return time.Time{}, false
 }
-
-// inGrace reports whether an event is still the stream relay's to publish.
-func inGrace(s *event.State, now time.Time, grace time.Duration) bool {
-	return s.Status == event.Pending && now.Sub(s.CreatedAt).Abs() < grace
-}

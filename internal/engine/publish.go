@@ -68,17 +68,10 @@ func (r *run) dispatchPublishes() (moved bool) {
 			moved = r.flush(rt) || moved
 			continue
 		}
-		for len(rt.alone.items) > 0 && r.ready(&rt.gate, time.Time{}) {
+		for batchReady(r, &rt.gate, &rt.alone, 1) {
 			moved = r.pack(rt, &rt.alone, 1) || moved
 		}
-		for len(rt.ready.items) > 0 {
-			var due time.Time
-			if len(rt.ready.items) < MaxPublish {
-				due = r.dueAfter(rt.ready.since, linger)
-			}
-			if !r.ready(&rt.gate, due) {
-				break
-			}
+		for batchReady(r, &rt.gate, &rt.ready, MaxPublish) {
 			moved = r.pack(rt, &rt.ready, MaxPublish) || moved
 		}
 		idle := rt.gate.inFlight+r.reads.gate.inFlight+len(rt.ready.items)+len(rt.alone.items) == 0

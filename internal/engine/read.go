@@ -67,17 +67,10 @@ func (r *run) dispatchReads() {
 		}
 		return
 	}
-	for len(q.toSeek.items) > 0 && r.ready(&q.seeks, time.Time{}) {
+	for batchReady(r, &q.seeks, &q.toSeek, 1) {
 		r.seek(q.toSeek.take(1, r.now())[0])
 	}
-	for len(q.toConfirm.items) > 0 {
-		var due time.Time
-		if len(q.toConfirm.items) < MaxGet {
-			due = r.dueAfter(q.toConfirm.since, linger)
-		}
-		if !r.ready(&q.gate, due) {
-			break
-		}
+	for batchReady(r, &q.gate, &q.toConfirm, MaxGet) {
 		r.confirm(q.toConfirm.take(MaxGet, r.now()))
 	}
 	for r.heldEvents < maxHeldEvents && r.heldBytes < maxHeldBytes && r.startRead() {

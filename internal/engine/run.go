@@ -290,6 +290,18 @@ func (r *run) ready(g *gate, due time.Time) bool {
 	return g.open(now)
 }
 
+// batchReady reports whether q holds a batch of up to size items that can start now.
+func batchReady[T any](r *run, g *gate, q *queue[T], size int) bool {
+	if len(q.items) == 0 {
+		return false
+	}
+	var due time.Time
+	if len(q.items) < size {
+		due = r.dueAfter(q.since, linger)
+	}
+	return r.ready(g, due)
+}
+
 // dueAfter is when a part-filled batch may go: at once if no call in flight
 // could add to it.
 func (r *run) dueAfter(since time.Time, patience time.Duration) time.Time {

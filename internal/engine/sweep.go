@@ -225,7 +225,7 @@ func (p *pass) survey(page []event.State, last bool) (due []event.Ref) {
 		case isHeld && !until.IsZero() && until.Sub(now) <= maxDeferral:
 			p.retries = addRetry(p.retries, retry{s.Ref, until})
 		case isHeld:
-		case expired(s, now) || !inGrace(s, now, p.grace):
+		case expired(s, now) || !s.InGrace(now, p.grace):
 			due = append(due, s.Ref)
 		}
 	}

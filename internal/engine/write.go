@@ -105,7 +105,7 @@ func (r *run) dispatchWrites() (moved bool) {
 		}
 		r.mark(q.marks.take(min(MaxMark, int(r.reads.batchSize())), r.now()))
 	}
-	for len(q.updates.items) > 0 && r.ready(&q.gate, time.Time{}) {
+	for batchReady(r, &q.gate, &q.updates, 1) {
 		u := q.updates.take(1, r.now())[0]
 		if u.change.Status != event.Published && stale(u.lane.readAt, r.now()) {
 			// The verdict is too old to record, so the lane looks again.

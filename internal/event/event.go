@@ -55,6 +55,11 @@ type State struct {
 	ExpiresAt time.Time
 }
 
+// InGrace reports whether the event is still the stream relay's to publish.
+func (s *State) InGrace(now time.Time, grace time.Duration) bool {
+	return s.Status == Pending && now.Sub(s.CreatedAt).Abs() < grace
+}
+
 // Event is an event as the table holds it.
 type Event struct {
 	State

@@ -34,7 +34,7 @@ type Blocked struct {
 
 // stuck reports whether an unsettled event is past being the relay's to publish.
 func (o *Outbox) stuck(s *event.State) bool {
-	return s.Status != event.Pending || o.now().Sub(s.CreatedAt).Abs() >= o.Grace
+	return !s.InGrace(o.now(), o.Grace)
 }
 
 // worstFirst puts parked before failed before pending, and then the oldest first.

@@ -30,7 +30,7 @@ const (
 	maxRounds = 8
 	// maxFlush is far longer than publishing takes; by then the relay has the events too.
 	maxFlush = 2 * time.Second
-	// A round of the engine remembers blocked keys and broken topics, so none lasts long.
+	// A round of the engine remembers broken topics, so none lasts long.
 	roundTime = 5 * time.Second
 	// roundTimeout ends a round that is still working well after its intake closed.
 	roundTimeout = 30 * time.Second
