@@ -25,27 +25,37 @@ const (
 	baselineProgram = "bench/baseline"
 )
 
-// binary builds a program once, as SAM does.
-func (b *bench) binary(program string) (string, error) {
-	if file := b.binaries[program]; file != "" {
-		return file, nil
+// commandLine makes a program ready the first time that it is needed.
+func (b *bench) commandLine(program string) (line []string, err error) {
+	if line = b.programs[program]; line != nil {
+		return line, nil
 	}
+	if program == npmProgram {
+		line, err = b.installNPM()
+	} else {
+		line, err = b.build(program)
+	}
+	b.programs[program] = line
+	return line, err
+}
+
+// build compiles a program as SAM does.
+func (b *bench) build(program string) ([]string, error) {
 	file := filepath.Join(b.dir, path.Base(program))
 	args := []string{"build", "-trimpath", "-o", file}
 	if b.profiles(program) {
 		overlay, err := b.profileOverlay(program)
 		if err != nil {
-			return "", err
+			return nil, err
 		}
 		args = append(args, "-overlay", overlay)
 	}
 	build := exec.CommandContext(b.ctx, "go", append(args, module+program)...)
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if output, err := build.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("building %s: %w\n%s", program, err, output)
+		return nil, fmt.Errorf("building %s: %w\n%s", program, err, output)
 	}
-	b.binaries[program] = file
-	return file, nil
+	return []string{file}, nil
 }
 
 func (b *bench) profiles(program string) bool {
@@ -72,11 +82,11 @@ func (b *bench) profileOverlay(program string) (string, error) {
 // command prepares a program to run on one core. It inherits no environment,
 // so no real credentials or endpoints can reach it.
 func (b *bench) command(program string, env []string, args ...string) (*exec.Cmd, error) {
-	file, err := b.binary(program)
+	line, err := b.commandLine(program)
 	if err != nil {
 		return nil, err
 	}
-	cmd := exec.CommandContext(b.ctx, file, args...)
+	cmd := exec.CommandContext(b.ctx, line[0], slices.Concat(line[1:], args)...)
 	cmd.Env = slices.Concat([]string{"GOMAXPROCS=1"}, env, []string{
 		"AWS_ACCESS_KEY_ID=bench", "AWS_SECRET_ACCESS_KEY=bench", "AWS_REGION=us-east-1",
 		"AWS_ENDPOINT_URL=" + b.server.URL, "AWS_EC2_METADATA_DISABLED=true",

@@ -25,6 +25,7 @@ const usage = `Usage: go run ./bench [flags] [set or scenario ...]
   targets    the scenarios that have a target; the default, about 8 minutes
   wide       other loads
   template   other memory sizes, batch sizes and concurrency
+  npm        the package aws-lambda-stream; needs Node.js 20 or later, and installs it with npm
 
 CPU and memory figures need Linux. The server holds the table in memory:
 allow 7 GB for sweeper-million.
@@ -44,8 +45,8 @@ type bench struct {
 	options
 	ctx           context.Context
 	out, progress io.Writer
-	dir           string            // for binaries and logs
-	binaries      map[string]string // by package
+	dir           string              // for binaries and logs
+	programs      map[string][]string // the command lines of those that are ready
 	server        *cloud.Server
 }
 
@@ -60,7 +61,7 @@ func main() {
 }
 
 func execute(ctx context.Context, args []string, out, progress io.Writer) error {
-	b := &bench{ctx: ctx, out: out, progress: progress, binaries: map[string]string{}}
+	b := &bench{ctx: ctx, out: out, progress: progress, programs: map[string][]string{}}
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
 	flags.Usage = func() {
 		fmt.Fprint(flags.Output(), usage)

@@ -32,7 +32,7 @@ const (
 	sweepNote  = speedNote + "Sweeps follow each other without the schedule's wait. Model (d) gets whole items from its index."
 )
 
-var scenarios = slices.Concat(relayScenarios, producerScenarios, sizingScenarios)
+var scenarios = slices.Concat(relayScenarios, producerScenarios, sizingScenarios, []scenario{npmScenario})
 
 var relayScenarios = []scenario{
 	{
