@@ -148,7 +148,7 @@ func TestForeignRecordsAreAcknowledgedAndTheirItemsUntouched(t *testing.T) {
 	foreign := event.Ref{Key: "order", Seq: 3}
 	f.put(item.Key(foreign))
 	f.commit(outbox.Event{Key: "k", Type: "t"})
-	payload := `{"Records":[{}, null, {"eventName":"INSERT"},
+	payload := `{"Records":[{}, null, {"eventName":"INSERT","dynamodb":{}},
 		{"eventName":"MODIFY","dynamodb":{"Keys":{"pk":{"S":"k"},"seq":{"N":"1"}}}},
 		{"eventName":"REMOVE","dynamodb":{"Keys":{"pk":{"S":"k"},"seq":{"N":"1"}}}},
 		{"eventName":"INSERT","dynamodb":{"Keys":{"id":{"B":"AA=="}},"NewImage":{"a":{"FUTURE":1}}}},
@@ -183,7 +183,9 @@ func FuzzStreamBatch(f *testing.F) {
 	f.Fuzz(func(t *testing.T, payload []byte) {
 		response, err := handler.Stream{Handlers: stack.handlers(new(bytes.Buffer))}.Invoke(t.Context(), payload)
 		wellFormed := json.Unmarshal(payload, new(events.DynamoDBEvent)) == nil
-		if err == nil && string(response) != noFailures || err != nil && wellFormed {
+		// The library takes another source's event for an empty one.
+		refused := err != nil && !strings.Contains(err.Error(), "not from a DynamoDB stream")
+		if err == nil && string(response) != noFailures || refused && wellFormed {
 			t.Errorf("%s, %v", response, err)
 		}
 	})

@@ -43,6 +43,9 @@ func parseRecords(payload string) ([]StreamRecord, error) {
 		return nil, errors.New("the event is not a JSON object")
 	}
 	list := root.Get("Records")
+	if !list.Exists() && len(root.Map()) > 0 {
+		return nil, errors.New("the event has no Records, so it is not from a DynamoDB stream")
+	}
 	if list.Type != gjson.Null && !list.IsArray() {
 		return nil, errors.New("the event's Records is not a list")
 	}
@@ -52,6 +55,10 @@ func parseRecords(payload string) ([]StreamRecord, error) {
 			return nil, fmt.Errorf("the event's Records[%d] is not a JSON object", i)
 		}
 		change := r.Get("dynamodb")
+		if !change.Exists() && len(r.Map()) > 0 {
+			// Acknowledging it would have a wrongly wired queue delete its message.
+			return nil, fmt.Errorf("the event's Records[%d] has no dynamodb member, so it is not from a DynamoDB stream", i)
+		}
 		record := StreamRecord{EventName: r.Get("eventName").Str, SequenceNumber: change.Get("SequenceNumber").Str}
 		if seq, err := strconv.ParseInt(change.Get("Keys.seq.N").Str, 10, 64); err == nil {
 			record.Ref = event.Ref{Key: change.Get("Keys.pk.S").Str, Seq: seq}

@@ -40,12 +40,16 @@ func FuzzAnyKeyIsReadFromItsRecord(f *testing.F) {
 
 func TestMalformedEventFailsTheInvocation(t *testing.T) {
 	for payload, want := range map[string]string{
-		``:                                    "not valid JSON",
-		`{"Records":[{"eventName":"INSERT"},`: "not valid JSON",
-		`{"Records":{"eventName":"INSERT"}}`:  "not a list",
-		`[{"Records":[]}]`:                    "event is not a JSON object",
-		`"{\"Records\":[]}"`:                  "event is not a JSON object",
-		`{"Records":[{},"a"]}`:                "Records[1] is not a JSON object",
+		``:                                        "not valid JSON",
+		`{"Records":[{"eventName":"INSERT"},`:     "not valid JSON",
+		`{"Records":{"eventName":"INSERT"}}`:      "not a list",
+		`[{"Records":[]}]`:                        "event is not a JSON object",
+		`"{\"Records\":[]}"`:                      "event is not a JSON object",
+		`{"Records":[{},"a"]}`:                    "Records[1] is not a JSON object",
+		`{"source":"aws.events","detail":{}}`:     "no Records",
+		`{"records":[]}`:                          "no Records",
+		`{"Records":[{"eventSource":"aws:sqs"}]}`: "Records[0] has no dynamodb",
+		`{"Records":[{"kinesis":{}}]}`:            "Records[0] has no dynamodb",
 	} {
 		if _, err := (Stream{}).Invoke(t.Context(), []byte(payload)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: error %v, want %q", payload, err, want)
