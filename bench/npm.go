@@ -17,7 +17,10 @@ var npmFiles embed.FS
 var npmScenario = scenario{
 	name: "npm", title: "Relay: beside the npm package aws-lambda-stream 1.0.0",
 	// Node.js compiles as it runs, so the small loads are repeated until most runs are warm.
-	loads: []load{{label: "1", events: 1, repeat: 20}, {label: "100", events: 100, repeat: 4}, {label: "1,000", events: 1000, repeat: 2}},
+	loads: []load{
+		{label: "1", events: 1, repeat: 20}, {label: "10", events: 10, repeat: 10}, {label: "100", events: 100, repeat: 4},
+		{label: "1,000", events: 1000, repeat: 2}, {label: "1,000, skewed", events: 1000, spread: skewed},
+	},
 	contenders: []contender{
 		relay,
 		npmRelay("aws-lambda-stream: its default, 8 at a time"),
@@ -25,7 +28,7 @@ var npmScenario = scenario{
 	},
 	stress:  true,
 	columns: []column{runsColumn, timeColumn, cpuColumn, callsColumn, readColumn, writeColumn, lostColumn, inversionsColumn, memoryColumn},
-	note:    "The package publishes from new-image records, and neither reads nor marks. Node.js may use more than one core.",
+	note:    "The package publishes from new-image records, and neither reads nor marks. Node.js may use more than one core. " + drainNote,
 }
 
 func npmRelay(name string, env ...string) contender {
@@ -41,5 +44,10 @@ func (b *bench) installNPM() ([]string, error) {
 	if output, err := install.CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("npm install: %w\n%s", err, output)
 	}
+	version, err := exec.CommandContext(b.ctx, "node", "--version").Output()
+	if err != nil {
+		return nil, err
+	}
+	fmt.Fprintf(b.out, "Node.js %s", version)
 	return []string{"node", filepath.Join(install.Dir, "relay.mjs")}, nil
 }
