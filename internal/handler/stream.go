@@ -38,26 +38,18 @@ func parseRecords(payload string) ([]StreamRecord, error) {
 	if !gjson.Valid(payload) {
 		return nil, errors.New("the event is not valid JSON")
 	}
-	root := gjson.Parse(payload)
-	if !objectOrNull(root) {
-		return nil, errors.New("the event is not a JSON object")
-	}
-	list := root.Get("Records")
-	if !list.Exists() && len(root.Map()) > 0 {
-		return nil, errors.New("the event has no Records, so it is not from a DynamoDB stream")
+	list, err := member(gjson.Parse(payload), "Records")
+	if err != nil {
+		return nil, fmt.Errorf("the event %w", err)
 	}
 	if list.Type != gjson.Null && !list.IsArray() {
 		return nil, errors.New("the event's Records is not a list")
 	}
 	var records []StreamRecord
 	for i, r := range list.Array() {
-		if !objectOrNull(r) {
-			return nil, fmt.Errorf("the event's Records[%d] is not a JSON object", i)
-		}
-		change := r.Get("dynamodb")
-		if !change.Exists() && len(r.Map()) > 0 {
-			// Acknowledging it would have a wrongly wired queue delete its message.
-			return nil, fmt.Errorf("the event's Records[%d] has no dynamodb member, so it is not from a DynamoDB stream", i)
+		change, err := member(r, "dynamodb")
+		if err != nil {
+			return nil, fmt.Errorf("the event's Records[%d] %w", i, err)
 		}
 		record := StreamRecord{EventName: r.Get("eventName").Str, SequenceNumber: change.Get("SequenceNumber").Str}
 		if seq, err := strconv.ParseInt(change.Get("Keys.seq.N").Str, 10, 64); err == nil {
@@ -68,4 +60,16 @@ func parseRecords(payload string) ([]StreamRecord, error) {
 	return records, nil
 }
 
-func objectOrNull(r gjson.Result) bool { return r.IsObject() || r.Type == gjson.Null }
+// member reads a member that every stream event has, and that only a null or
+// empty object may lack: acknowledging another source's event would have a
+// wrongly wired queue delete its message.
+func member(object gjson.Result, name string) (gjson.Result, error) {
+	if !object.IsObject() && object.Type != gjson.Null {
+		return gjson.Result{}, errors.New("is not a JSON object")
+	}
+	value := object.Get(name)
+	if !value.Exists() && len(object.Map()) > 0 {
+		return value, fmt.Errorf("has no %s member, so it is not from a DynamoDB stream", name)
+	}
+	return value, nil
+}
