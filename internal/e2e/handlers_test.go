@@ -181,11 +181,15 @@ func FuzzStreamBatch(f *testing.F) {
 	f.Add(must(os.ReadFile("../../events/stream.json")))
 	stack := start(f, local.Options{Preload: true})
 	f.Fuzz(func(t *testing.T, payload []byte) {
-		response, err := handler.Stream{Handlers: stack.handlers(new(bytes.Buffer))}.Invoke(t.Context(), payload)
-		wellFormed := json.Unmarshal(payload, new(events.DynamoDBEvent)) == nil
-		// The library takes another source's event for an empty one.
-		refused := err != nil && !strings.Contains(err.Error(), "not from a DynamoDB stream")
-		if err == nil && string(response) != noFailures || refused && wellFormed {
+		stream := handler.Stream{Handlers: stack.handlers(new(bytes.Buffer))}
+		response, err := stream.Invoke(t.Context(), payload)
+		var parsed events.DynamoDBEvent
+		wellFormed := json.Unmarshal(payload, &parsed) == nil
+		if wellFormed && err != nil && strings.Contains(err.Error(), "not from a DynamoDB stream") {
+			// The library also reads other sources' events. What it writes back is a stream's, and must pass.
+			response, err = stream.Invoke(t.Context(), must(json.Marshal(parsed)))
+		}
+		if err == nil && string(response) != noFailures || err != nil && wellFormed {
 			t.Errorf("%s, %v", response, err)
 		}
 	})
